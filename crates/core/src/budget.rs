@@ -1,0 +1,88 @@
+//! What a goal has used, and whether that is more than it may.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Limits, Millis, Spend, units};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    pub turns: u64,
+    pub tokens: u64,
+    pub cached_tokens: u64,
+    /// In billionths of a dollar. `None` until a host reports a cost.
+    pub cost: Option<u64>,
+    /// Working time.
+    pub time: Millis,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Budget {
+    Tokens(u64),
+    Cost(u64),
+    Time(Millis),
+    Turns(u64),
+}
+
+impl Usage {
+    pub(crate) fn add(&mut self, spend: Spend) {
+        self.tokens = self.tokens.saturating_add(spend.tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(spend.cached_tokens);
+        if let Some(cost) = spend.cost {
+            self.cost = Some(self.cost.unwrap_or(0).saturating_add(cost));
+        }
+    }
+
+    pub(crate) fn since(self, earlier: Self) -> Self {
+        Self {
+            turns: self.turns.saturating_sub(earlier.turns),
+            tokens: self.tokens.saturating_sub(earlier.tokens),
+            cached_tokens: self.cached_tokens.saturating_sub(earlier.cached_tokens),
+            cost: self.cost.map(|cost| cost.saturating_sub(earlier.cost.unwrap_or(0))),
+            time: self.time.saturating_sub(earlier.time),
+        }
+    }
+
+    /// A spent budget of the kind that a running turn goes on spending.
+    pub(crate) fn overrun(self, limits: &Limits) -> Option<Budget> {
+        let tokens = limits.max_tokens.filter(|&max| self.tokens >= max).map(Budget::Tokens);
+        let cost = limits.max_cost.filter(|&max| self.cost.unwrap_or(0) >= max).map(Budget::Cost);
+        tokens.or(cost).or((self.time >= limits.max_time).then_some(Budget::Time(limits.max_time)))
+    }
+
+    pub(crate) fn spent(self, limits: &Limits) -> Option<Budget> {
+        self.overrun(limits).or((self.turns >= limits.max_turns).then_some(Budget::Turns(limits.max_turns)))
+    }
+
+    /// `47 of 50 turns, 7h58m of working time`.
+    pub(crate) fn left(self, limits: &Limits) -> String {
+        let mut parts = vec![
+            format!("{} of {}", limits.max_turns.saturating_sub(self.turns), units::count(limits.max_turns, "turn")),
+            format!("{} of working time", units::duration(limits.max_time.saturating_sub(self.time))),
+        ];
+        parts.extend(limits.max_tokens.map(|max| format!("{} tokens", units::tokens(max.saturating_sub(self.tokens)))));
+        parts.extend(limits.max_cost.map(|max| units::money(max.saturating_sub(self.cost.unwrap_or(0)))));
+        parts.join(", ")
+    }
+}
+
+impl Budget {
+    pub(crate) fn reason(self) -> String {
+        let amount = match self {
+            Self::Tokens(max) => format!("{} tokens", units::tokens(max)),
+            Self::Cost(max) => units::money(max),
+            Self::Time(max) => format!("{} of working time", units::duration(max)),
+            Self::Turns(max) => units::count(max, "turn"),
+        };
+        format!("its budget of {amount} is spent")
+    }
+
+    pub(crate) fn flag(self) -> &'static str {
+        match self {
+            Self::Tokens(_) => "--max-tokens",
+            Self::Cost(_) => "--max-cost",
+            Self::Time(_) => "--max-time",
+            Self::Turns(_) => "--max-turns",
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! Applies a host's events to agents, once each however often the log repeats them.
+
+use super::{Engine, Reading, outbox::MAX_MESSAGES_FOR_UPDATES};
+use crate::{
+    AgentId, Body, Event, Message, News, Outcome, Profile, Spend, Status,
+    agent::Turn,
+    goal::{LastTurn, Opening, Phase, Wait},
+    naming, news, report, text,
+};
+
+/// How many leads above a task are charged for it. It also ends a cycle of leads in a bad log.
+const MAX_DEPTH: usize = 16;
+const MAX_NAME_BYTES: usize = 256;
+
+impl Engine {
+    pub fn observe(&mut self, id: &AgentId, event: Event) {
+        match event {
+            Event::Seen(profile) => self.seen(id, *profile),
+            Event::Rights { sandbox, asks_first } => {
+                let agent = self.touch(id);
+                (agent.sandbox, agent.asks_first) = (sandbox, asks_first);
+            }
+            Event::TakesInput(takes_input) => self.takes_input(id, takes_input),
+            Event::Barred(why) => {
+                self.touch(id).barred.clone_from(&why);
+                if let Some(why) = why {
+                    self.with_goal_of(id, |engine, goal| engine.pause_for_person(goal, why));
+                }
+            }
+            Event::Approval(awaited) => self.approval(id, awaited),
+            Event::TurnStarted { turn, message, folder } => {
+                let agent = self.touch(id);
+                agent.repeating = agent.has_ended(&turn);
+                if !agent.repeating {
+                    self.turn_runs(id, turn, message, Some(folder));
+                }
+            }
+            Event::MessageSeen(message) => self.message_seen(id, &message),
+            Event::ToolCalled { turn, tool } => self.tool_called(id, turn, &tool),
+            Event::Usage { turn, spend } => self.used(id, &turn, spend),
+            Event::TurnEnded { turn, outcome, reply } => self.turn_ended(id, turn, outcome, reply),
+            Event::Idle => {
+                let agent = self.touch(id);
+                let open = agent.turn.as_ref().map(|turn| &turn.id).or(agent.hold.as_ref().map(|hold| &hold.turn));
+                if let Some(turn) = open.cloned() {
+                    self.turn_ended(id, turn, Outcome::died(), None);
+                }
+            }
+            Event::Deleted => self.deleted(id),
+        }
+    }
+
+    fn mark_active(&mut self, id: &AgentId) -> &mut crate::Agent {
+        self.last_activity = self.now.saturating_mul(1000).max(self.last_activity + 1);
+        let activity = self.last_activity;
+        let agent = self.touch(id);
+        agent.activity = activity;
+        agent
+    }
+
+    fn seen(&mut self, id: &AgentId, profile: Profile) {
+        let agent = if self.agents.contains_key(id) { self.touch(id) } else { self.mark_active(id) };
+        if let Some(name) = profile.name.filter(|name| !name.is_empty()) {
+            agent.name = Some(text::clip(&name, MAX_NAME_BYTES).into());
+        }
+        agent.own_folder = profile.folder.or(agent.own_folder.take());
+        // The creator is a fact of the past, and authority rests on it, so the first word on it stands.
+        let lead = profile.lead.filter(|lead| agent.lead.is_none() && lead != id);
+        agent.lead = agent.lead.take().or(lead.clone());
+        let (name, has_goal) = (agent.name.clone(), agent.goal.is_some());
+        self.with_goal_of(id, |engine, goal| {
+            goal.name.clone_from(&name);
+            goal.lead = engine.agent(id).and_then(|agent| agent.lead.clone());
+        });
+        let Some(lead) = lead else { return };
+        self.tasks.entry(lead.clone()).or_default().insert(id.clone());
+
+        let older = self.upcoming_of(&lead).filter(|goal| profile.created_at.is_none_or(|at| at >= goal.created_at));
+        let fitting = older.filter_map(|goal| match &goal.name {
+            Some(wanted) if naming::is_named(name.as_deref(), wanted) => Some((0, goal.id)),
+            Some(_) if !profile.random_name => None,
+            _ => Some((1, goal.id)),
+        });
+        if let Some((_, goal)) = fitting.min().filter(|_| !has_goal) {
+            // A new task has its lead's prompt, so its first turn is about to start, if it has not yet.
+            self.with_goal(goal, |engine, goal| engine.bind(goal, id, |engine, goal| engine.enter(goal, Phase::Working)));
+        }
+    }
+
+    fn takes_input(&mut self, id: &AgentId, takes_input: bool) {
+        self.touch(id).takes_input = takes_input;
+        self.stirred.insert(id.clone());
+        self.with_goal_of(id, |engine, goal| match goal.phase {
+            Phase::Waiting(Wait::NextTurn) if takes_input => engine.enter(goal, Phase::Due),
+            Phase::Sent { .. } if !takes_input => engine.enter(goal, Phase::Waiting(Wait::NextTurn)),
+            _ => {}
+        });
+    }
+
+    fn approval(&mut self, id: &AgentId, awaited: bool) {
+        let Some(turn) = self.touch(id).turn.as_mut() else { return };
+        turn.awaits_approval = awaited;
+        self.with_goal_of(id, |engine, goal| {
+            if matches!(goal.phase, Phase::Working | Phase::Waiting(Wait::Approval)) {
+                engine.carry_on(goal);
+                engine.enforce_budget(goal);
+            }
+        });
+    }
+
+    /// The turn is running, whether or not its start was logged. `folder` is given where it was.
+    fn turn_runs(&mut self, id: &AgentId, turn: String, message: Option<String>, folder: Option<Option<String>>) {
+        let agent = self.mark_active(id);
+        if let Some(folder) = folder {
+            agent.turn_folder = folder;
+        }
+        let is_known = agent.turn.as_ref().is_some_and(|running| running.id == turn)
+            || agent.hold.as_ref().is_some_and(|hold| hold.turn == turn);
+        if is_known {
+            return;
+        }
+        agent.turn = Some(Turn { id: turn, ..Turn::default() });
+        agent.counted_turn = None;
+        if agent.hold.is_some() {
+            self.answer(id, None, None);
+        }
+        if let Some(message) = message {
+            self.message_seen(id, &message);
+        }
+        self.with_goal_of(id, Self::turn_started);
+    }
+
+    pub(super) fn turn_started(&mut self, goal: &mut crate::Goal) {
+        if goal.memory.opening == Opening::Unchecked {
+            goal.memory.opening = Opening::Over;
+        }
+        if !goal.is_paused() {
+            self.enter(goal, Phase::Working);
+            self.enforce_budget(goal);
+        }
+    }
+
+    fn message_seen(&mut self, id: &AgentId, message: &str) {
+        let goal = self.agent(id).and_then(|agent| self.open_goal(agent.goal?));
+        // A continuation that was thought to have been overtaken has a withdrawal on its way, which is now needless.
+        let withdraws_it = |other: &Message| matches!(&other.body, Body::Withdraw { message: it } if it == message);
+        let asked = goal.is_some_and(|goal| Self::awaits(goal, message) || goal.memory.last_sent.as_deref() == Some(message));
+        self.take_messages(withdraws_it);
+        if asked {
+            self.drop_message(message);
+            if let Some(turn) = &mut self.touch(id).turn {
+                turn.asked = true;
+            }
+        } else {
+            self.delivered(message, crate::Delivery::Taken);
+        }
+    }
+
+    fn tool_called(&mut self, id: &AgentId, turn: String, tool: &str) {
+        let agent = self.touch(id);
+        if agent.turn.is_none() && agent.hold.is_none() && !agent.has_ended(&turn) {
+            self.turn_runs(id, turn.clone(), None, None);
+            return self.tool_called(id, turn, tool);
+        }
+        if let Some(running) = agent.turn.as_mut().filter(|running| running.id == turn && !running.used_tool) {
+            running.used_tool = !report::is_own_tool(tool);
+        }
+    }
+
+    fn used(&mut self, id: &AgentId, turn: &str, spend: Spend) {
+        let Some(agent) = self.agents.get(id) else { return };
+        // A host may charge a turn just after its end. Anything else on an ended turn is a repeat.
+        let is_latest = agent.ended_turns.front() == Some(&text::fingerprint(turn));
+        if agent.has_ended(turn) && (agent.repeating || !is_latest) {
+            return;
+        }
+        let line = std::iter::successors(Some(agent), |agent| self.agents.get(agent.lead.as_ref()?));
+        let mut charged: Vec<_> = line.take(MAX_DEPTH).filter_map(|agent| agent.goal).collect();
+        charged.sort_unstable();
+        charged.dedup();
+        for goal in charged {
+            self.with_goal(goal, |engine, goal| {
+                if !goal.is_paused() {
+                    goal.ledger.total.add(spend);
+                    engine.enforce_budget(goal);
+                }
+            });
+        }
+    }
+
+    fn turn_ended(&mut self, id: &AgentId, turn: String, outcome: Outcome, reply: Option<String>) {
+        let agent = self.mark_active(id);
+        if agent.has_ended(&turn) {
+            agent.repeating = true;
+            return;
+        }
+        agent.repeating = false;
+        agent.remember_ended(&turn);
+        let ran = agent.turn.take_if(|running| running.id == turn);
+        let counted = agent.counted_turn.take_if(|counted| *counted == turn).is_some();
+        let (was_held, lead, has_goal) = (agent.hold.is_some(), agent.lead.clone(), agent.goal.is_some());
+        if was_held {
+            self.answer(id, None, None);
+        }
+        if lead.is_some() {
+            self.stirred.insert(id.clone());
+        }
+        if ran.as_ref().is_some_and(|turn| turn.cut_short) {
+            self.take_messages(|message| message.agent == *id && matches!(message.body, Body::Interrupt { .. }));
+        }
+        if !(counted && outcome == Outcome::Completed) {
+            let ran = ran.unwrap_or(Turn { id: turn, ..Turn::default() });
+            match lead {
+                Some(lead) if !has_goal && !counted => self.tell_of_turn(id, &lead, ran, &outcome, reply),
+                _ => self.stopped(id, ran, outcome, reply),
+            }
+        }
+    }
+
+    fn tell_of_turn(&mut self, id: &AgentId, lead: &AgentId, turn: Turn, outcome: &Outcome, reply: Option<String>) {
+        let host = self.host(id.host());
+        if !host.can.task_updates || host.reading == Reading::History || self.outbox_len() >= MAX_MESSAGES_FOR_UPDATES {
+            return;
+        }
+        let turn = LastTurn::new(&turn, outcome, reply);
+        let line = news::update_line(self.agent(id).and_then(|agent| agent.name.as_deref()), id, &turn);
+        let news = News { about: Some(id.clone()), status: turn.ending, line, reply: turn.reply, released_turn: None };
+        self.tell(lead, None, news);
+    }
+
+    fn deleted(&mut self, id: &AgentId) {
+        let Some(lead) = self.agent(id).map(|agent| agent.lead.clone()) else { return };
+        self.answer(id, None, None);
+        self.with_goal_of(id, |engine, goal| engine.end(goal, Status::Cleared, "the agent was deleted".into(), None));
+        for goal in self.upcoming_of(id).map(|goal| goal.id).collect::<Vec<_>>() {
+            self.with_goal(goal, |engine, goal| engine.end(goal, Status::Cleared, "its lead was deleted".into(), None));
+        }
+        self.take_messages(|message| message.agent == *id && !matches!(message.body, Body::Notice(_)));
+        *self.touch(id) = crate::Agent { gone: true, unsaved: true, ..crate::Agent::default() };
+        if let Some(lead) = &lead {
+            if let Some(tasks) = self.tasks.get_mut(lead) {
+                tasks.remove(id);
+            }
+            self.end_wait_for_tasks(lead);
+        }
+        for gone in [Some(id), lead.as_ref()].into_iter().flatten() {
+            if self.agents.get(gone).is_some_and(|agent| agent.gone) && self.tasks.get(gone).is_none_or(|tasks| tasks.is_empty()) {
+                self.touch(gone);
+                self.agents.remove(gone);
+                self.tasks.remove(gone);
+            }
+        }
+    }
+}

@@ -1,0 +1,286 @@
+//! The state machine. Call [`Engine::advance`] with the time, give it inputs, and take the [`Step`] from
+//! [`Engine::finish`]. Store all of a step in one transaction, and only then act on its effects.
+
+mod authority;
+mod commands;
+mod events;
+mod holds;
+mod outbox;
+mod phase;
+mod timers;
+mod turns;
+mod verdict;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    authority::Caller,
+    commands::{Set, Target},
+    holds::Stop,
+};
+use crate::{
+    Agent, AgentId, Capabilities, Goal, GoalId, Happening, JudgePrompt, Message, Millis, Plan, Run, TurnRow,
+    goal::Phase, naming::Candidate,
+};
+
+/// What the engine itself stores.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Meta {
+    /// Random, and part of every message id, so that a host never takes a new store's message for an old one.
+    pub tag: String,
+    pub last_goal: u32,
+    pub last_message: u64,
+    /// Runs only while lookout does, so that neither downtime nor a jump of the clock is working time.
+    pub work_clock: Millis,
+}
+
+/// All that is stored, except goals that have ended.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub meta: Meta,
+    pub agents: Vec<(AgentId, Agent)>,
+    pub goals: Vec<Goal>,
+    /// Oldest first.
+    pub outbox: Vec<Message>,
+}
+
+#[derive(Debug, Default)]
+pub struct Step {
+    pub meta: Meta,
+    /// `None` is an agent to forget.
+    pub agents: Vec<(AgentId, Option<Agent>)>,
+    pub goals: Vec<Goal>,
+    pub rows: Vec<(GoalId, TurnRow)>,
+    pub history: Vec<Happening>,
+    pub posted: Vec<Message>,
+    /// Messages that left the outbox. No attempt to send one may begin after this step.
+    pub dropped: Vec<String>,
+    pub effects: Vec<Effect>,
+}
+
+/// Each is safe to repeat, and is asked for again after a restart if it is still wanted.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    StartRound(Plan),
+    AskJudge { goal: GoalId, run: Run, prompt: JudgePrompt },
+    /// Stop this goal's checks or its judge.
+    StopRound(GoalId),
+    Send(Message),
+    /// Answer a held stop: go on with this text, or with none let the turn end.
+    Answer { stop: String, text: Option<String> },
+}
+
+/// How far a host's log has been read. Nothing is checked or sent on the strength of half a log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reading {
+    /// What the host logged before lookout first attached to it.
+    History,
+    #[default]
+    Behind,
+    Current,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Host {
+    can: Capabilities,
+    reading: Reading,
+}
+
+#[derive(Default)]
+pub struct Engine {
+    meta: Meta,
+    now: Millis,
+    last_activity: u64,
+    has_judge: bool,
+    notifies: bool,
+    hosts: BTreeMap<String, Host>,
+    agents: HashMap<AgentId, Box<Agent>>,
+    tasks: HashMap<AgentId, BTreeSet<AgentId>>,
+    /// The open goals, and until the end of a step those that it ended or is about to reopen.
+    goals: BTreeMap<GoalId, Box<Goal>>,
+    upcoming: BTreeSet<GoalId>,
+    due: BTreeSet<GoalId>,
+    /// Goals whose deadline passed while their host's log was not read to its end.
+    overdue: BTreeSet<GoalId>,
+    timers: timers::Timers,
+    outbox: outbox::Outbox,
+    /// Held stops that no hook has claimed since the restart are given up then.
+    orphaned_holds_end: Option<Millis>,
+    unsaved_agents: Vec<AgentId>,
+    unsaved_goals: BTreeSet<GoalId>,
+    /// Agents whose hold, or whose lead's wait, may have to end in this step.
+    stirred: BTreeSet<AgentId>,
+    step: Step,
+}
+
+impl Engine {
+    pub fn restore(snapshot: Snapshot, now: Millis) -> Self {
+        let mut engine = Self { meta: snapshot.meta, now, ..Self::default() };
+        for (id, agent) in snapshot.agents {
+            if let Some(lead) = agent.lead.as_ref().filter(|_| !agent.gone) {
+                engine.tasks.entry(lead.clone()).or_default().insert(id.clone());
+            }
+            if agent.hold.is_some() {
+                engine.orphaned_holds_end = Some(now.saturating_add(holds::RECLAIM_WITHIN));
+            }
+            engine.last_activity = engine.last_activity.max(agent.activity);
+            engine.agents.insert(id, Box::new(agent));
+        }
+        for mut goal in snapshot.goals {
+            // A round that the restart cut short runs again, and is no failure.
+            if matches!(goal.phase, Phase::Checking { .. } | Phase::Judging { .. }) {
+                goal.phase = Phase::Due;
+            }
+            engine.index(&goal);
+            engine.goals.insert(goal.id, Box::new(goal));
+        }
+        snapshot.outbox.into_iter().for_each(|message| engine.outbox.insert(message));
+        engine
+    }
+
+    pub fn configure(&mut self, has_judge: bool, notifies: bool) {
+        (self.has_judge, self.notifies) = (has_judge, notifies);
+    }
+
+    pub fn attach_host(&mut self, name: &str, can: Capabilities) {
+        self.hosts.insert(name.into(), Host { can, reading: Reading::Behind });
+    }
+
+    pub fn set_reading(&mut self, host: &str, reading: Reading) {
+        if let Some(host) = self.hosts.get_mut(host) {
+            host.reading = reading;
+        }
+    }
+
+    /// Hands over an ended goal from the store, for the command that follows in this step.
+    pub fn admit(&mut self, goal: Goal) {
+        self.goals.entry(goal.id).or_insert_with(|| Box::new(goal));
+    }
+
+    /// Draws the consequences of this step's inputs. They are drawn last, so that of several turns only the last is checked.
+    pub fn finish(&mut self) -> Step {
+        self.fire_timers();
+        while let Some(agent) = self.stirred.pop_first() {
+            self.wake_waiting_lead(&agent);
+            self.tend_hold(&agent);
+        }
+        self.start_due_rounds();
+        while let Some(agent) = self.stirred.pop_first() {
+            self.tend_hold(&agent);
+        }
+        self.send_ready();
+
+        let mut step = std::mem::take(&mut self.step);
+        step.meta = self.meta.clone();
+        for id in self.unsaved_agents.drain(..) {
+            let agent = self.agents.get_mut(&id).map(|agent| {
+                agent.unsaved = false;
+                Agent::clone(agent)
+            });
+            step.agents.push((id, agent));
+        }
+        for id in std::mem::take(&mut self.unsaved_goals) {
+            let Some(goal) = self.goals.get(&id) else { continue };
+            step.goals.push(Goal::clone(goal));
+            if !goal.status().is_open() {
+                self.goals.remove(&id);
+            }
+        }
+        step
+    }
+
+    pub fn work_clock(&self) -> Millis {
+        self.meta.work_clock
+    }
+
+    pub fn agent(&self, id: &AgentId) -> Option<&Agent> {
+        self.agents.get(id).map(Box::as_ref).filter(|agent| !agent.gone)
+    }
+
+    pub fn open_goal(&self, id: GoalId) -> Option<&Goal> {
+        self.goals.get(&id).map(Box::as_ref).filter(|goal| goal.status().is_open())
+    }
+
+    pub fn open_goals(&self) -> impl Iterator<Item = &Goal> {
+        self.goals.values().map(Box::as_ref).filter(|goal| goal.status().is_open())
+    }
+
+    pub fn candidates(&self) -> impl Iterator<Item = Candidate> {
+        self.agents.iter().filter(|(_, agent)| !agent.gone).map(|(id, agent)| Candidate {
+            id: id.clone(),
+            name: agent.name.clone(),
+            lead: agent.lead.clone(),
+            folder: agent.folder().map(Into::into),
+            state: agent.state(),
+            goal: agent.goal,
+            activity: agent.activity,
+            takes_input: agent.takes_input,
+        })
+    }
+
+    /// The agents whose logs a goal or a message needs. Their tasks' logs are needed too.
+    pub fn watched(&self) -> BTreeSet<AgentId> {
+        let with_goals = self.open_goals().filter_map(|goal| goal.agent.as_ref().or(goal.lead.as_ref()));
+        with_goals.chain(self.outbox.recipients()).cloned().collect()
+    }
+
+    fn host(&self, name: &str) -> Host {
+        self.hosts.get(name).copied().unwrap_or_default()
+    }
+
+    fn is_current(&self, host: &str) -> bool {
+        self.host(host).reading == Reading::Current
+    }
+
+    fn agent_of(&self, goal: &Goal) -> Option<&Agent> {
+        self.agent(goal.agent.as_ref()?)
+    }
+
+    /// The agent, to be stored at the end of the step. One that was never announced exists from now on.
+    fn touch(&mut self, id: &AgentId) -> &mut Agent {
+        let hosts = &self.hosts;
+        let agent = self.agents.entry(id.clone()).or_insert_with(|| {
+            let can = hosts.get(id.host()).map(|host| host.can).unwrap_or_default();
+            let sandbox = if can.sandboxes { crate::Confinement::Unknown } else { crate::Confinement::None };
+            Box::new(Agent { takes_input: can.takes_input, sandbox, ..Agent::default() })
+        });
+        if !std::mem::replace(&mut agent.unsaved, true) {
+            self.unsaved_agents.push(id.clone());
+        }
+        agent
+    }
+
+    /// Changes a goal. It is out of the map meanwhile, so that `change` can use the rest of the engine.
+    fn with_goal<T>(&mut self, id: GoalId, change: impl FnOnce(&mut Self, &mut Goal) -> T) -> Option<T> {
+        let mut goal = self.goals.remove(&id)?;
+        let result = change(self, &mut goal);
+        self.index(&goal);
+        self.unsaved_goals.insert(id);
+        self.goals.insert(id, goal);
+        Some(result)
+    }
+
+    fn with_goal_of(&mut self, agent: &AgentId, change: impl FnOnce(&mut Self, &mut Goal)) {
+        if let Some(id) = self.agents.get(agent).and_then(|agent| agent.goal) {
+            self.with_goal(id, change);
+        }
+    }
+
+    /// Brings everything that is derived from a goal's phase up to date.
+    fn index(&mut self, goal: &Goal) {
+        let mark = |set: &mut BTreeSet<GoalId>, member| if member { set.insert(goal.id) } else { set.remove(&goal.id) };
+        mark(&mut self.due, matches!(goal.phase, Phase::Due));
+        mark(&mut self.upcoming, matches!(goal.phase, Phase::Upcoming { .. }));
+        self.schedule(goal);
+        if let Some(agent) = goal.agent.as_ref().and_then(|agent| self.agents.get_mut(agent)) {
+            if goal.status().is_open() {
+                agent.goal = Some(goal.id);
+            } else if agent.goal == Some(goal.id) {
+                agent.goal = None;
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Messages from the step that makes them until a host has them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Effect, Engine};
+use crate::{
+    AgentId, Body, Delivery, Goal, GoalId, Message, Millis, News, Status,
+    goal::{Phase, Sending},
+    text,
+    units::MINUTE,
+};
+
+/// How long a host may sit on a continuation before a person is needed.
+const TURN_STARTS_WITHIN: Millis = MINUTE;
+const MAX_TROUBLE_BYTES: usize = 300;
+/// Updates on tasks without goals are dropped while this many messages wait. News of an ending never is.
+pub(super) const MAX_MESSAGES_FOR_UPDATES: usize = 10_000;
+
+/// Keyed by the number at the end of a message's id, which gives their order.
+#[derive(Default)]
+pub(super) struct Outbox {
+    messages: BTreeMap<u64, Message>,
+    unsent: BTreeSet<u64>,
+}
+
+fn number(id: &str) -> u64 {
+    id.rsplit('-').next().and_then(|number| number.parse().ok()).unwrap_or(0)
+}
+
+impl Outbox {
+    pub(super) fn insert(&mut self, message: Message) {
+        self.unsent.insert(number(&message.id));
+        self.messages.insert(number(&message.id), message);
+    }
+
+    pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = &Message> {
+        self.messages.values()
+    }
+
+    pub(super) fn recipients(&self) -> impl Iterator<Item = &AgentId> {
+        self.iter().filter(|message| !matches!(message.body, Body::Notice(_))).map(|message| &message.agent)
+    }
+
+    fn get(&self, id: &str) -> Option<&Message> {
+        self.messages.get(&number(id)).filter(|message| message.id == id)
+    }
+}
+
+impl Engine {
+    pub fn outbox_len(&self) -> usize {
+        self.outbox.messages.len()
+    }
+
+    /// What became of an attempt to send. A late word on a message that is no longer wanted changes nothing.
+    pub fn delivered(&mut self, id: &str, delivery: Delivery) {
+        let Some(message) = self.outbox.get(id).cloned() else { return };
+        if !matches!(delivery, Delivery::Deferred(_)) {
+            self.drop_message(id);
+        }
+        match (&message.body, message.goal) {
+            (Body::Continue { .. }, Some(goal)) => {
+                self.with_goal(goal, |engine, goal| engine.continuation_delivered(goal, delivery));
+            }
+            (Body::News(news), _) => {
+                // A task is never kept for the sake of a lead that cannot be reached.
+                if let Some(task) = &news.about {
+                    self.release_for_news(task);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn continuation_delivered(&mut self, goal: &mut Goal, delivery: Delivery) {
+        match delivery {
+            Delivery::Taken => self.sent(goal, Sending::Taken { until: self.now.saturating_add(TURN_STARTS_WITHIN) }),
+            Delivery::Deferred(why) => self.sent(goal, Sending::Deferred(text::one_line(&why, MAX_TROUBLE_BYTES))),
+            Delivery::Refused(why) => {
+                goal.last_error = Some(text::one_line(&why, MAX_TROUBLE_BYTES));
+                self.end(goal, Status::Broken, "its host refuses to give it another turn".into(), None);
+            }
+        }
+    }
+
+    pub(super) fn post(&mut self, agent: &AgentId, goal: Option<GoalId>, body: Body) -> String {
+        self.meta.last_message += 1;
+        let id = format!("{}{}-{}", Message::ID_PREFIX, self.meta.tag, self.meta.last_message);
+        let message = Message { id: id.clone(), agent: agent.clone(), goal, body };
+        self.step.posted.push(message.clone());
+        self.outbox.insert(message);
+        id
+    }
+
+    pub(super) fn tell(&mut self, lead: &AgentId, goal: Option<GoalId>, news: News) {
+        if !self.agents.get(lead).is_some_and(|lead| lead.gone) {
+            self.post(lead, goal, Body::News(news));
+            self.stirred.insert(lead.clone());
+        }
+    }
+
+    pub(super) fn drop_message(&mut self, id: &str) {
+        if self.outbox.get(id).is_some() {
+            self.outbox.messages.remove(&number(id));
+            self.outbox.unsent.remove(&number(id));
+            self.step.posted.retain(|message| message.id != id);
+            self.step.dropped.push(id.into());
+        }
+    }
+
+    /// Takes the messages that `wanted` picks out of the outbox.
+    pub(super) fn take_messages(&mut self, wanted: impl Fn(&Message) -> bool) -> Vec<Message> {
+        let taken: Vec<Message> = self.outbox.iter().filter(|message| wanted(message)).cloned().collect();
+        taken.iter().for_each(|message| self.drop_message(&message.id));
+        taken
+    }
+
+    /// Makes sure, as far as the host allows, that a continuation starts no turn.
+    pub(super) fn withdraw(&mut self, goal: &Goal, id: &str) {
+        let never_left = self.step.posted.iter().any(|message| message.id == id);
+        self.drop_message(id);
+        let Some(agent) = &goal.agent else { return };
+        let has_run = self.agent(agent).and_then(|agent| agent.turn.as_ref()).is_some_and(|turn| turn.asked);
+        if self.host(agent.host()).can.withdraws && !never_left && !has_run {
+            self.post(agent, Some(goal.id), Body::Withdraw { message: id.into() });
+        }
+    }
+
+    pub(super) fn send_ready(&mut self) {
+        let is_ready = |message: &Message| match message.body {
+            Body::Notice(_) => true,
+            Body::News(_) if self.agent(&message.agent).is_some_and(|lead| !lead.takes_input) => false,
+            _ => self.is_current(message.agent.host()),
+        };
+        let unsent = self.outbox.unsent.iter().filter_map(|number| self.outbox.messages.get(number));
+        for message in unsent.filter(|message| is_ready(message)).cloned().collect::<Vec<_>>() {
+            self.outbox.unsent.remove(&number(&message.id));
+            self.step.effects.push(Effect::Send(message));
+        }
+    }
+
+    /// Whether this message is the continuation that the goal is waiting to see.
+    pub(super) fn awaits(goal: &Goal, id: &str) -> bool {
+        matches!(&goal.phase, Phase::Sent { message, .. } if message == id)
+    }
+}

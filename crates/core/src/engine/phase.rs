@@ -1,0 +1,112 @@
+//! The one way in which a goal changes phase, so that whatever the old phase had started always stops.
+
+use super::{Effect, Engine};
+use crate::{
+    AgentState, Body, Decider, Goal, Happening, News, Notice, Status,
+    goal::{Phase, Sending, Wait},
+    news,
+};
+
+impl Engine {
+    pub(super) fn enter(&mut self, goal: &mut Goal, phase: Phase) {
+        let (was, needed_person) = (goal.status(), goal.needs_person());
+        let old = std::mem::replace(&mut goal.phase, phase);
+        match (&old, &goal.phase) {
+            (Phase::Checking { .. } | Phase::Judging { .. }, _) => self.step.effects.push(Effect::StopRound(goal.id)),
+            (Phase::Sent { message: old, .. }, Phase::Sent { message, .. }) if old == message => {}
+            (Phase::Sent { message, .. }, _) => self.withdraw(goal, message),
+            _ => {}
+        }
+        if !matches!(goal.phase, Phase::Due | Phase::Checking { .. } | Phase::Waiting(Wait::Pending { .. } | Wait::Tasks)) {
+            goal.memory.wait_ends = None;
+        }
+        goal.memory.polling = match (&old, &goal.phase) {
+            (Phase::Waiting(Wait::Pending { .. }), Phase::Due) => goal.memory.wait_ends.is_some(),
+            (_, Phase::Checking { .. }) => goal.memory.polling,
+            _ => false,
+        };
+
+        let status = goal.status();
+        goal.ledger.total = goal.usage(self.meta.work_clock);
+        goal.ledger.working_since = (status == Status::Active).then_some(self.meta.work_clock);
+        goal.updated_at = self.now;
+        self.stirred.extend(goal.agent.clone());
+        let newly_needs_person = goal.needs_person() && !needed_person;
+        if status != was || newly_needs_person {
+            self.record(goal, &status.to_string());
+        }
+        if newly_needs_person {
+            self.notify(goal);
+        }
+    }
+
+    /// The phase of an open goal that has nothing else to wait for.
+    pub(super) fn carry_on(&mut self, goal: &mut Goal) {
+        let phase = match self.agent_of(goal).map(crate::Agent::state) {
+            Some(AgentState::Busy) => Phase::Working,
+            Some(AgentState::Approval) => Phase::Waiting(Wait::Approval),
+            _ => Phase::Due,
+        };
+        self.enter(goal, phase);
+    }
+
+    pub(super) fn pause_for_person(&mut self, goal: &mut Goal, reason: String) {
+        if !goal.is_paused() {
+            self.enter(goal, Phase::Paused { reason, for_person: true, by_person: false });
+        }
+    }
+
+    pub(super) fn sent(&mut self, goal: &mut Goal, state: Sending) {
+        if let Phase::Sent { message, .. } = &goal.phase {
+            let message = message.clone();
+            self.enter(goal, Phase::Sent { message, state });
+        }
+    }
+
+    pub(super) fn end_untold(&mut self, goal: &mut Goal, status: Status, reason: String, decided_by: Option<Decider>) {
+        goal.memory.report = None;
+        self.enter(goal, Phase::Ended { status, reason, decided_by, at: self.now });
+    }
+
+    /// Ends a goal, and tells its agent's lead and the person.
+    pub(super) fn end(&mut self, goal: &mut Goal, status: Status, reason: String, decided_by: Option<Decider>) {
+        self.end_untold(goal, status, reason, decided_by);
+        self.notify(goal);
+        let Some(lead) = goal.lead.clone() else { return };
+        let last_turn = goal.memory.last_turn.as_ref().filter(|_| status != Status::Cleared);
+        let news = News {
+            about: goal.agent.clone(),
+            status: status.to_string(),
+            line: news::ending_line(goal),
+            reply: last_turn.and_then(|turn| turn.reply.clone()),
+            released_turn: self.agent_of(goal).and_then(|agent| Some(agent.hold.as_ref()?.turn.clone())),
+        };
+        self.tell(&lead, Some(goal.id), news);
+    }
+
+    pub(super) fn record(&mut self, goal: &Goal, event: &str) {
+        self.step.history.push(Happening {
+            at: self.now,
+            goal: goal.id,
+            agent: goal.agent.clone(),
+            name: goal.name.clone(),
+            event: event.into(),
+            status: goal.status(),
+            reason: goal.reason(),
+        });
+    }
+
+    pub(super) fn notify(&mut self, goal: &Goal) {
+        let Some(agent) = goal.agent.as_ref().or(goal.lead.as_ref()).filter(|_| self.notifies) else { return };
+        let (status, reason) = (goal.status(), goal.reason());
+        let notice = Notice {
+            text: format!("{} ({}) is {status}: {reason}.", goal.id, news::label(goal.name.as_deref(), goal.agent.as_ref())),
+            name: goal.name.clone(),
+            status,
+            reason,
+            done_when: goal.spec.text.clone(),
+            warnings: goal.warnings.clone(),
+        };
+        self.post(agent, Some(goal.id), Body::Notice(notice));
+    }
+}

@@ -1,0 +1,163 @@
+//! What it means for a goal that its agent stopped, reported, or ran over a budget.
+
+use super::Engine;
+use crate::{
+    AgentId, Body, Decider, Failure, Goal, Millis, Note, Outcome, ReportKind, Status, TurnRow,
+    agent::Turn,
+    goal::{LastTurn, Opening, Phase, Wait},
+    news::MAX_REPLY_BYTES,
+    report, text,
+    units::{MINUTE, SECOND},
+};
+
+const MAX_ERRORS_IN_A_ROW: u32 = 6;
+const MAX_BACKOFF: Millis = 30 * MINUTE;
+/// How long an interrupted turn may take to stop before the last check runs anyway.
+const STOPS_WITHIN: Millis = 10 * SECOND;
+const KEPT_NOTES: usize = 40;
+const MAX_NOTE_BYTES: usize = 2000;
+const MAX_ERROR_BYTES: usize = 500;
+
+impl LastTurn {
+    pub(super) fn new(turn: &Turn, outcome: &Outcome, reply: Option<String>) -> Self {
+        let reply = reply.filter(|reply| !reply.trim().is_empty());
+        Self {
+            id: turn.id.clone(),
+            ending: outcome.word().into(),
+            asked: turn.asked,
+            reply: reply.map(|reply| text::clip_middle(&reply, MAX_REPLY_BYTES).into()),
+        }
+    }
+}
+
+/// `first`, doubled for each earlier time in a row.
+fn backoff(first: Millis, in_a_row: u32) -> Millis {
+    first.saturating_mul(2_u64.saturating_pow(in_a_row.saturating_sub(1))).min(MAX_BACKOFF)
+}
+
+impl Engine {
+    /// The one input for a turn that ended in the log and for a stop that is held.
+    pub(super) fn stopped(&mut self, id: &AgentId, turn: Turn, outcome: Outcome, reply: Option<String>) {
+        if !turn.asked && self.agent(id).is_some_and(|agent| agent.own_goals_in_a_row > 0 && agent.goal.is_none()) {
+            self.touch(id).own_goals_in_a_row = 0;
+        }
+        self.with_goal_of(id, |engine, goal| {
+            let last_line = reply.as_deref().filter(|_| outcome == Outcome::Completed).and_then(report::in_last_line);
+            if let Some((kind, note)) = last_line {
+                engine.take_report(goal, kind, note);
+            }
+            goal.memory.last_turn = Some(LastTurn::new(&turn, &outcome, reply));
+            goal.folder = engine.agent(id).and_then(|agent| agent.folder()).map(Into::into);
+            if !goal.is_paused() {
+                engine.count(goal, &turn, &outcome);
+            }
+            if goal.memory.report == Some(ReportKind::Blocked) {
+                return engine.give_up(goal);
+            }
+            // A turn that ends after a later one has started leaves the verdict to that one.
+            if goal.is_paused() || engine.agent(id).is_some_and(|agent| agent.turn.is_some()) {
+                return;
+            }
+            goal.memory.wait_ends = None;
+            let overran = turn.cut_short || matches!(goal.phase, Phase::Stopping { .. });
+            match outcome {
+                Outcome::Interrupted if !overran => engine.pause_for_person(goal, "its turn was interrupted".into()),
+                Outcome::Failed { failure, message } if !overran => engine.failed(goal, failure, &message),
+                _ => engine.enter(goal, Phase::Due),
+            }
+        });
+    }
+
+    fn count(&mut self, goal: &mut Goal, turn: &Turn, outcome: &Outcome) {
+        if *outcome == Outcome::Completed {
+            goal.ledger.total.turns += 1;
+            goal.last_error = None;
+            let memory = &mut goal.memory;
+            memory.progress.turn_completed(turn.asked, turn.used_tool);
+            (memory.errors_in_a_row, memory.usage_limits_in_a_row, memory.opening) = (0, 0, Opening::Over);
+        }
+        let total = goal.ledger.total;
+        let used = total.since(std::mem::replace(&mut goal.ledger.at_last_turn, total));
+        let row = TurnRow {
+            number: goal.memory.row.as_ref().map_or(1, |row| row.number + 1),
+            turn: text::one_line(&turn.id, MAX_ERROR_BYTES),
+            ending: outcome.word().into(),
+            asked: turn.asked,
+            ended_at: self.now,
+            tokens: used.tokens,
+            cost: used.cost,
+            check: None,
+            files_changed: None,
+        };
+        self.step.rows.push((goal.id, row.clone()));
+        goal.memory.row = Some(row);
+    }
+
+    fn failed(&mut self, goal: &mut Goal, failure: Failure, message: &str) {
+        goal.last_error = Some(text::one_line(message, MAX_ERROR_BYTES)).filter(|error| !error.is_empty());
+        let memory = &mut goal.memory;
+        let wait = match failure {
+            Failure::Permanent => {
+                let reason = "its turn failed with an error that no retry can mend, such as a revoked login";
+                return self.end(goal, Status::Broken, reason.into(), None);
+            }
+            Failure::UsageLimit { retry_at } => {
+                memory.usage_limits_in_a_row += 1;
+                // A reset time that keeps proving wrong must not become a tight loop.
+                let at_least = backoff(if retry_at.is_some() { SECOND } else { MINUTE }, memory.usage_limits_in_a_row);
+                Wait::UsageLimit { until: retry_at.unwrap_or(0).max(self.now.saturating_add(at_least)) }
+            }
+            Failure::Transient => {
+                memory.errors_in_a_row += 1;
+                if memory.errors_in_a_row >= MAX_ERRORS_IN_A_ROW {
+                    return self.end(goal, Status::Broken, format!("{MAX_ERRORS_IN_A_ROW} turns in a row failed"), None);
+                }
+                Wait::Retry { until: self.now.saturating_add(backoff(SECOND, memory.errors_in_a_row)) }
+            }
+        };
+        let spent = goal.usage_of_budget(self.meta.work_clock).spent(&goal.spec.limits).is_some();
+        self.enter(goal, if spent { Phase::Due } else { Phase::Waiting(wait) });
+    }
+
+    pub(super) fn take_report(&mut self, goal: &mut Goal, kind: ReportKind, note: &str) {
+        let note = text::clip(note.trim(), MAX_NOTE_BYTES).into_owned();
+        let gave_up = goal.memory.report == Some(ReportKind::Blocked);
+        if kind == ReportKind::Progress {
+            goal.memory.progress.noted(&note);
+            if goal.notes.len() >= KEPT_NOTES {
+                goal.notes.pop_front();
+            }
+            goal.notes.push_back(Note { turn: goal.ledger.total.turns + 1, text: note.clone() });
+        } else if !gave_up {
+            goal.memory.report = Some(kind);
+        }
+        if !note.is_empty() && (!gave_up || kind == ReportKind::Blocked) {
+            goal.note = Some(note);
+        }
+        goal.updated_at = self.now;
+    }
+
+    pub(super) fn give_up(&mut self, goal: &mut Goal) {
+        self.end(goal, Status::Blocked, "it reported that it is blocked".into(), Some(Decider::Report));
+    }
+
+    /// Stops a turn that has run over a budget, and ends a wait for tasks that have.
+    pub(super) fn enforce_budget(&mut self, goal: &mut Goal) {
+        if goal.usage_of_budget(self.meta.work_clock).overrun(&goal.spec.limits).is_none() {
+            return;
+        }
+        match (&goal.phase, goal.agent.clone()) {
+            (Phase::Working, Some(id)) => {
+                let interrupts = self.host(id.host()).can.interrupts;
+                if let Some(turn) = self.touch(&id).turn.as_mut().filter(|_| interrupts) {
+                    turn.cut_short = true;
+                    let turn = turn.id.clone();
+                    self.post(&id, Some(goal.id), Body::Interrupt { turn });
+                }
+                self.enter(goal, Phase::Stopping { until: self.now.saturating_add(STOPS_WITHIN) });
+            }
+            (Phase::Waiting(Wait::Tasks), _) => self.enter(goal, Phase::Due),
+            _ => {}
+        }
+    }
+}

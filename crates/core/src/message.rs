@@ -1,0 +1,63 @@
+//! What waits in the outbox. A message keeps its id and its text until it is delivered or withdrawn.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentId, GoalId, Status};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    /// Unique across stores, and made of letters, digits and hyphens.
+    pub id: String,
+    pub agent: AgentId,
+    /// Absent in an update on a task that has no goal.
+    pub goal: Option<GoalId>,
+    pub body: Body,
+}
+
+impl Message {
+    pub const ID_PREFIX: &str = "lookout-";
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Body {
+    Continue { text: String },
+    Interrupt { turn: String },
+    /// Take back this message, if it has not started a turn.
+    Withdraw { message: String },
+    News(News),
+    /// For the person, not for a host.
+    Notice(Notice),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct News {
+    /// Absent if the task never came to exist.
+    pub about: Option<AgentId>,
+    /// The goal's ending, or how a turn without a goal ended.
+    pub status: String,
+    pub line: String,
+    pub reply: Option<String>,
+    /// The task's turn that was being held, and that ends as this news is made.
+    pub released_turn: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    pub name: Option<String>,
+    pub status: Status,
+    pub reason: String,
+    pub done_when: String,
+    pub warnings: Vec<String>,
+    pub text: String,
+}
+
+/// What became of an attempt to deliver.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    Taken,
+    /// Not yet, for this reason. The attempts go on.
+    Deferred(String),
+    /// Never, for this reason.
+    Refused(String),
+}

@@ -1,0 +1,97 @@
+//! Finds the agent that a person or an agent means.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentId, AgentState, GoalId};
+
+/// An agent as it is listed, and as it can be named.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Candidate {
+    pub id: AgentId,
+    pub name: Option<String>,
+    pub lead: Option<AgentId>,
+    pub folder: Option<String>,
+    pub state: AgentState,
+    pub goal: Option<GoalId>,
+    /// When it was last active, in microseconds.
+    pub activity: u64,
+    pub takes_input: bool,
+}
+
+/// Whether `asked` is this name. A lead may know its task by a path that ends in the name.
+pub(crate) fn is_named(name: Option<&str>, asked: &str) -> bool {
+    name.is_some_and(|name| name == asked || (asked.starts_with('/') && asked.rsplit('/').next() == Some(name)))
+}
+
+/// The agents that `asked` may mean: `HOST:ID`, else an id, else a name (the caller's tasks first), else an id's start.
+pub fn matching<'a>(asked: &str, caller: Option<&AgentId>, candidates: &'a [Candidate]) -> Vec<&'a Candidate> {
+    let named = |agent: &Candidate| is_named(agent.name.as_deref(), asked);
+    let rules: [&dyn Fn(&Candidate) -> bool; 5] = [
+        &|agent| agent.id.as_str() == asked,
+        &|agent| agent.id.local() == asked,
+        &|agent| named(agent) && caller.is_some() && agent.lead.as_ref() == caller,
+        &named,
+        &|agent| {
+            let past_host = asked.len() > agent.id.host().len() + 1;
+            !asked.is_empty()
+                && (agent.id.local().starts_with(asked) || (past_host && agent.id.as_str().starts_with(asked)))
+        },
+    ];
+    let mut found = rules.iter().map(|rule| candidates.iter().filter(|agent| rule(agent)).collect::<Vec<_>>());
+    found.find(|found| !found.is_empty()).unwrap_or_default()
+}
+
+/// The agent most recently active in `folder`, or else in the nearest folder above it.
+/// A task that has finished, and cannot be woken, is what a person means only where there is no other.
+pub fn latest_in<'a>(folder: &Path, candidates: &'a [Candidate]) -> Option<&'a Candidate> {
+    let rank = |agent: &'a Candidate| {
+        let own = Path::new(agent.folder.as_deref()?);
+        let finished = agent.lead.is_some() && !agent.takes_input && agent.state == AgentState::Idle;
+        folder.starts_with(own).then(|| ((own.components().count(), !finished, agent.activity), agent))
+    };
+    candidates.iter().filter_map(rank).max_by_key(|(rank, _)| *rank).map(|(_, agent)| agent)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn agent(id: &str, name: &str, lead: Option<&str>, folder: &str, activity: u64) -> Candidate {
+        Candidate {
+            id: AgentId::parse(id).unwrap(),
+            name: Some(name.into()),
+            lead: lead.and_then(AgentId::parse),
+            folder: Some(folder.into()),
+            state: AgentState::Idle,
+            goal: None,
+            activity,
+            takes_input: true,
+        }
+    }
+
+    #[test]
+    fn ids_come_before_names_and_own_tasks_before_others() {
+        let all = [
+            agent("h:a1", "fix", Some("h:lead"), "/", 0),
+            agent("h:a12", "fix", None, "/", 0),
+            agent("h:b7", "a1", None, "/", 0),
+        ];
+        let lead = AgentId::parse("h:lead");
+        let ids = |asked, caller| matching(asked, caller, &all).iter().map(|a| a.id.local()).collect::<Vec<_>>();
+        assert_eq!(ids("a1", None), ["a1"]);
+        assert_eq!(ids("fix", None), ["a1", "a12"]);
+        assert_eq!(ids("/root/fix", lead.as_ref()), ["a1"]);
+        assert_eq!(ids("b", None), ["b7"]);
+        assert_eq!(ids("h:b", None), ["b7"]);
+        assert!(ids("h", None).is_empty() && ids("", None).is_empty());
+    }
+
+    #[test]
+    fn a_dot_is_the_latest_agent_in_the_nearest_folder() {
+        let all = [agent("h:1", "", None, "/p", 1), agent("h:2", "", None, "/p", 2), agent("h:3", "", None, "/", 3)];
+        assert_eq!(latest_in(Path::new("/p/src"), &all).unwrap().id.local(), "2");
+        assert!(latest_in(Path::new("/pq"), &all[..2]).is_none());
+    }
+}

@@ -1,0 +1,77 @@
+//! Tells work from standstill, on evidence.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Evidence, text, units};
+
+/// An agent that cycles through more states than this is left to its budgets.
+const REMEMBERED_STATES: usize = 64;
+const MAX_TURNS_WITHOUT_TOOL: u32 = 2;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Progress {
+    turns_without_tool: u32,
+    seen: VecDeque<u64>,
+    turns_in_seen_state: u32,
+    note_of_running_turn: Option<u64>,
+    note_of_last_turn: Option<u64>,
+    note_repeated: bool,
+    said_the_same_and_changed_nothing: bool,
+    /// A turn has completed since evidence was last weighed. Polls and retries are not turns.
+    unweighed_turn: bool,
+}
+
+impl Progress {
+    pub(crate) fn noted(&mut self, note: &str) {
+        self.note_of_running_turn = Some(text::fingerprint(&text::one_line(note, usize::MAX).to_lowercase()));
+    }
+
+    pub(crate) fn turn_completed(&mut self, asked: bool, used_tool: bool) {
+        self.turns_without_tool = if asked && !used_tool { self.turns_without_tool + 1 } else { 0 };
+        let note = self.note_of_running_turn.take();
+        self.note_repeated = note.is_some() && note == self.note_of_last_turn;
+        self.note_of_last_turn = note;
+        self.unweighed_turn = true;
+    }
+
+    pub(crate) fn weigh(&mut self, evidence: &Evidence) {
+        // A workspace that could not be read in time proves nothing, and so counts as a new state.
+        let state = evidence.files.as_ref().zip(evidence.check.as_ref());
+        let state = state.map(|(files, check)| files.state ^ check.output.fingerprint.rotate_left(1));
+        let seen_before = state.is_some_and(|state| self.seen.contains(&state));
+        if let Some(state) = state.filter(|_| !seen_before) {
+            self.seen.truncate(REMEMBERED_STATES - 1);
+            self.seen.push_front(state);
+        }
+        if std::mem::take(&mut self.unweighed_turn) {
+            self.turns_in_seen_state = if seen_before { self.turns_in_seen_state + 1 } else { 0 };
+            self.said_the_same_and_changed_nothing =
+                self.note_repeated && evidence.files.as_ref().is_some_and(|files| files.changed == 0);
+        }
+    }
+
+    /// Why the goal is stuck, if it is.
+    pub(crate) fn stuck(&self, stuck_after: u32) -> Option<String> {
+        if stuck_after == 0 {
+            None
+        } else if self.turns_without_tool >= MAX_TURNS_WITHOUT_TOOL {
+            Some("it made no progress: two turns in a row called no tool".into())
+        } else if self.turns_in_seen_state >= stuck_after {
+            Some(format!(
+                "it made no progress: {} in a row left its files and its check's output in a state already seen",
+                units::count(stuck_after.into(), "turn")
+            ))
+        } else if self.said_the_same_and_changed_nothing {
+            Some("it made no progress: two turns gave the same progress note, and no file changed".into())
+        } else {
+            None
+        }
+    }
+
+    pub(crate) fn forgive(&mut self) {
+        *self = Self { seen: std::mem::take(&mut self.seen), ..Self::default() };
+    }
+}

@@ -1,0 +1,50 @@
+//! An agent's own word on its goal.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReportKind {
+    Progress,
+    Done,
+    Blocked,
+}
+
+/// The report on the last line of a reply, and its note. Models like to add emphasis and a full stop.
+pub(crate) fn in_last_line(reply: &str) -> Option<(ReportKind, &str)> {
+    let line = reply.trim_end().lines().next_back()?.trim().trim_start_matches(['*', '_', '`']);
+    let (marker, note) = line.split_once(':').unwrap_or((line, ""));
+    let note = note.trim_start_matches('*').trim_end_matches('*').trim();
+    match marker.trim_end_matches(['*', '_', '`', '.', ' ']) {
+        "GOAL BLOCKED" => Some((ReportKind::Blocked, note)),
+        "GOAL DONE" => Some((ReportKind::Done, note)),
+        _ => None,
+    }
+}
+
+/// Whether a tool is one of lookout's, under any of the prefixes that hosts give it. Calling those is not work.
+pub(crate) fn is_own_tool(tool: &str) -> bool {
+    let prefix = tool.strip_suffix("goal_report").or_else(|| tool.strip_suffix("goal"));
+    tool == "lookout" || prefix.is_some_and(|prefix| prefix.is_empty() || prefix.contains("lookout"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_last_line_reports() {
+        assert_eq!(in_last_line("Tried.\r\nGOAL BLOCKED: no key\r\n\r\n"), Some((ReportKind::Blocked, "no key")));
+        assert_eq!(in_last_line("**GOAL BLOCKED:** no key"), Some((ReportKind::Blocked, "no key")));
+        assert_eq!(in_last_line("Fixed.\n`GOAL DONE`."), Some((ReportKind::Done, "")));
+        for reply in ["GOAL DONE\nor is it?", "I will not say GOAL DONE", "GOAL DONE soon", "> GOAL DONE", ""] {
+            assert_eq!(in_last_line(reply), None, "{reply}");
+        }
+    }
+
+    #[test]
+    fn own_tools_are_known_under_any_prefix() {
+        assert!(["goal", "goal_report", "mcp__lookout__goal", "lookout_goal_report"].into_iter().all(is_own_tool));
+        assert!(!["shell", "update_goal"].into_iter().any(is_own_tool));
+    }
+}

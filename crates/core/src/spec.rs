@@ -1,0 +1,193 @@
+//! What a goal asks for: its text, its checks and its limits.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Millis, Refusal,
+    units::{HOUR, MINUTE, SECOND},
+};
+
+/// The longest text, criteria, check or note.
+pub const MAX_TEXT_BYTES: usize = 16 * 1024;
+/// The most checks, protected patterns or passed variables of one goal.
+const MAX_LIST_ITEMS: usize = 64;
+const MAX_CONFIRM: u32 = 100;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spec {
+    pub text: String,
+    pub checks: Vec<String>,
+    pub judge: bool,
+    pub criteria: Option<String>,
+    pub protect: Vec<String>,
+    /// Variables that reach the check although they look secret.
+    pub env: Vec<String>,
+    pub sandbox: SandboxChoice,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SandboxChoice {
+    #[default]
+    Agent,
+    Workspace,
+    None,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    pub check_timeout: Millis,
+    pub max_turns: u64,
+    pub max_time: Millis,
+    pub max_tokens: Option<u64>,
+    /// In billionths of a dollar.
+    pub max_cost: Option<u64>,
+    pub pending_exit: u8,
+    pub poll: Millis,
+    pub max_wait: Millis,
+    pub confirm: u32,
+    pub stuck_after: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            check_timeout: 10 * MINUTE,
+            max_turns: 50,
+            max_time: 8 * HOUR,
+            max_tokens: None,
+            max_cost: None,
+            pending_exit: 75,
+            poll: 30 * SECOND,
+            max_wait: 2 * HOUR,
+            confirm: 1,
+            stuck_after: 3,
+        }
+    }
+}
+
+/// The parts of a [`Spec`] that a `set`, an `edit` or the configured defaults name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    pub text: Option<String>,
+    pub checks: Option<Vec<String>>,
+    pub judge: Option<bool>,
+    pub criteria: Option<String>,
+    pub protect: Option<Vec<String>>,
+    pub env: Option<Vec<String>>,
+    pub sandbox: Option<SandboxChoice>,
+    pub check_timeout: Option<Millis>,
+    pub max_turns: Option<u64>,
+    pub max_time: Option<Millis>,
+    pub max_tokens: Option<u64>,
+    pub max_cost: Option<u64>,
+    pub pending_exit: Option<u8>,
+    pub poll: Option<Millis>,
+    pub max_wait: Option<Millis>,
+    pub confirm: Option<u32>,
+    pub stuck_after: Option<u32>,
+}
+
+impl Spec {
+    /// This spec with `options` laid over it.
+    #[must_use]
+    pub fn with(self, options: &Options) -> Self {
+        let (options, limits) = (options.clone(), self.limits);
+        Self {
+            text: options.text.map_or(self.text, |text| tidy(&text)),
+            checks: options.checks.unwrap_or(self.checks),
+            judge: options.judge.unwrap_or(self.judge),
+            criteria: options.criteria.map(|text| tidy(&text)).or(self.criteria).filter(|text| !text.is_empty()),
+            protect: options.protect.unwrap_or(self.protect),
+            env: options.env.unwrap_or(self.env),
+            sandbox: options.sandbox.unwrap_or(self.sandbox),
+            limits: Limits {
+                check_timeout: options.check_timeout.unwrap_or(limits.check_timeout),
+                max_turns: options.max_turns.unwrap_or(limits.max_turns),
+                max_time: options.max_time.unwrap_or(limits.max_time),
+                max_tokens: options.max_tokens.or(limits.max_tokens),
+                max_cost: options.max_cost.or(limits.max_cost),
+                pending_exit: options.pending_exit.unwrap_or(limits.pending_exit),
+                poll: options.poll.unwrap_or(limits.poll),
+                max_wait: options.max_wait.unwrap_or(limits.max_wait),
+                confirm: options.confirm.unwrap_or(limits.confirm),
+                stuck_after: options.stuck_after.unwrap_or(limits.stuck_after),
+            },
+        }
+    }
+
+    /// Neither a check nor a judge decides, so the agent's own word does.
+    pub fn decided_by_report(&self) -> bool {
+        self.checks.is_empty() && !self.judge
+    }
+
+    /// Whether the two differ in nothing but limits.
+    pub(crate) fn same_terms(&self, other: &Self) -> bool {
+        *self == Self { limits: self.limits.clone(), ..other.clone() }
+    }
+
+    /// The whole goal as a file, for an agent whose continuation cannot hold it.
+    pub(crate) fn document(&self) -> String {
+        let criteria = self.criteria.iter().map(|criteria| format!("\n# Done means\n{criteria}\n"));
+        let checks = self.checks.iter().map(|check| format!("\n# Check\n{check}\n"));
+        std::iter::once(format!("# Goal\n{}\n", self.text)).chain(criteria).chain(checks).collect()
+    }
+
+    pub fn validate(&self) -> Result<(), Refusal> {
+        if self.text.is_empty() {
+            return invalid("the goal's text is empty; say what done looks like");
+        }
+        let texts = [("the goal's text", &self.text)].into_iter();
+        let texts = texts.chain(self.criteria.iter().map(|text| ("the text of --done", text)));
+        let texts = texts.chain(self.checks.iter().map(|text| ("a check", text)));
+        for (what, text) in texts.chain(self.protect.iter().map(|text| ("a --protect pattern", text))) {
+            if text.len() > MAX_TEXT_BYTES {
+                return invalid(&format!("{what} is over 16 KiB; put the details in a file and name that file"));
+            }
+            if text.trim().is_empty() || text.contains('\0') {
+                return invalid(&format!("{what} is blank or holds a NUL byte; correct it or leave it out"));
+            }
+        }
+        if [&self.checks, &self.protect, &self.env].iter().any(|list| list.len() > MAX_LIST_ITEMS) {
+            return invalid(&format!("--check, --protect and --env may each be given {MAX_LIST_ITEMS} times at most"));
+        }
+        self.limits.validate()
+    }
+}
+
+impl Limits {
+    pub fn validate(&self) -> Result<(), Refusal> {
+        let must_be_positive = [
+            ("check-timeout", Some(self.check_timeout)),
+            ("max-turns", Some(self.max_turns)),
+            ("max-time", Some(self.max_time)),
+            ("max-tokens", self.max_tokens),
+            ("max-cost", self.max_cost),
+            ("poll", Some(self.poll)),
+            ("max-wait", Some(self.max_wait)),
+        ];
+        if let Some((name, _)) = must_be_positive.iter().find(|(_, value)| *value == Some(0)) {
+            return invalid(&format!("{name} must be more than 0; every goal has finite limits, so give a large one"));
+        }
+        if self.pending_exit == 0 {
+            return invalid("pending-exit cannot be 0, which means a pass; give a code from 1 to 255");
+        }
+        if !(1..=MAX_CONFIRM).contains(&self.confirm) {
+            return invalid(&format!("confirm must be from 1 to {MAX_CONFIRM}"));
+        }
+        Ok(())
+    }
+}
+
+fn invalid(why: &str) -> Result<(), Refusal> {
+    Err(Refusal::Invalid(why.into()))
+}
+
+/// Text piped in from a file is the same goal however the file was saved.
+fn tidy(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim().into()
+}
