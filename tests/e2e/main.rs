@@ -1,0 +1,20 @@
+//! End-to-end tests of the real binary. `tests/run` installs the hosts, builds the binary and runs them.
+//!
+//! `conformance` runs against every host, and `codex` holds what only Codex has. The other modules test what does not
+//! depend on the host, through the `jsonl` one.
+
+mod authority;
+mod budgets;
+mod checks;
+mod codex;
+mod commands;
+mod config;
+mod conformance;
+mod jsonl;
+mod judge;
+mod news;
+mod sandbox;
+mod store;
+mod stuck;
+mod trust;
+mod waiting;

@@ -1,0 +1,98 @@
+//! The store and the socket: one owner, private files, and nothing overwritten or falsely acknowledged.
+
+use std::{
+    fs,
+    io::Write,
+    os::unix::{fs::PermissionsExt, net::UnixStream},
+    path::Path,
+};
+
+use lookout_tests::{Host, Jsonl, Text, World, write};
+
+type W = World<Jsonl>;
+
+/// Starts the service on a store that `spoil` has changed, and gives its complaint.
+fn complaint_about(spoil: impl FnOnce(&Path)) -> String {
+    let w = W::start();
+    w.set_busy(&["--check", "false"]);
+    w.lookout.stop();
+    let store = w.lookout.home.join("store.sqlite");
+    spoil(&store);
+    let before = fs::read(&store).unwrap();
+    let complaint = w.lookout.run(&["serve"]).refused();
+    assert!(fs::read(&store).unwrap() == before, "the store was changed");
+    complaint.has("store.sqlite");
+    complaint
+}
+
+#[test]
+fn a_store_from_a_newer_version_is_reported_and_left_alone() {
+    let newer = |store: &Path| {
+        rusqlite::Connection::open(store).unwrap().pragma_update(None, "user_version", 9999).unwrap();
+    };
+    complaint_about(newer).has("newer");
+}
+
+#[test]
+fn a_file_that_is_no_store_is_reported_and_left_alone() {
+    complaint_about(|store| write(store, "this is not a database\n".repeat(500)));
+}
+
+#[test]
+fn a_store_with_damaged_pages_is_reported_and_left_alone() {
+    complaint_about(|store| {
+        let mut bytes = fs::read(store).unwrap();
+        bytes[4096..].fill(0xAA);
+        write(store, bytes);
+    });
+}
+
+#[test]
+fn a_full_disk_acknowledges_nothing_that_it_did_not_save() {
+    let w = W::start();
+    let agents: Vec<_> = (0..60).map(|n| w.host.create_agent(w.scratch.folder(&format!("p{n}")))).collect();
+    agents.iter().for_each(|agent| w.host.prompt(agent, "get to work"));
+    w.lookout.sees(&agents[59].id);
+    w.lookout.stop();
+    // A limit of 512 KiB on a file's size stands in for the disk, and needs no privileges.
+    let serve = format!("trap '' XFSZ; ulimit -f 1024; exec {} serve", w.lookout.in_shell());
+    w.lookout.start_with(w.scratch.command("sh").args(["-c", &serve]));
+
+    let text = "x".repeat(16_000);
+    let mut outcomes = agents.iter().map(|agent| w.lookout.run(&["set", &agent.id, &text, "--check", "false"]));
+    let (saved, refusal) = outcomes.by_ref().enumerate().find(|(_, set)| !set.status.success()).expect("a refusal");
+    refusal.refused().has("store");
+    assert!(saved > 0, "the limit left no room at all");
+
+    w.lookout.kill();
+    w.lookout.start();
+    assert_eq!(w.lookout.list(&["list"]).len(), saved);
+}
+
+#[test]
+fn a_second_service_says_who_holds_the_store_and_disturbs_nothing() {
+    let w = W::start();
+    w.lookout.run(&["serve"]).refused().has(&w.lookout.pid().to_string());
+    w.lookout.run(&["status"]).ok();
+}
+
+#[test]
+fn the_home_is_for_this_user_only() {
+    let w = W::start();
+    w.set(&["--check", "false"]);
+    w.turn();
+    for name in ["", "store.sqlite", "store.sqlite-wal", "control.sock", "logs"] {
+        let mode = fs::metadata(w.lookout.home.join(name)).unwrap().permissions().mode();
+        assert_eq!(mode & 0o077, 0, "{name:?} has mode {mode:o}");
+    }
+}
+
+#[test]
+fn nonsense_on_the_control_socket_harms_nothing() {
+    let w = W::start();
+    let connect = || UnixStream::connect(w.lookout.home.join("control.sock")).unwrap();
+    let _silent = connect();
+    connect().write_all(b"\xff\x00{not json\n").unwrap();
+    w.set(&["--check", "false"]);
+    w.turn();
+}

@@ -1,0 +1,28 @@
+//! The rig of the end-to-end tests: the real binary, its hosts, and stand-ins for the models behind them.
+//!
+//! Nothing here acts by itself. A model call, a turn or a check stays open until the test says how it ends, so a race
+//! is an order of statements and no test waits for a fixed time.
+
+mod codex;
+mod expect;
+mod gate;
+mod host;
+mod http;
+mod jsonl;
+mod lookout;
+mod mcp;
+mod process;
+mod scratch;
+mod world;
+
+pub use codex::{Codex, CodexOptions, Model, MultiAgent, Reply, Request};
+pub use expect::{Text, eventually, wait_until};
+pub use gate::Gate;
+pub use host::{Agent, CACHED_TOKENS_PER_CALL, Failure, Host, TOKENS_PER_CALL};
+pub use http::{Exchange, Server};
+pub use jsonl::Jsonl;
+pub use lookout::{Goal, Lookout};
+pub use mcp::Mcp;
+pub use process::{Outcome, Process, is_alive};
+pub use scratch::{Scratch, append, quoted, read, write};
+pub use world::World;
