@@ -1,0 +1,83 @@
+//! What to run, and how it went.
+
+use std::{collections::BTreeMap, io, path::PathBuf, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone)]
+pub struct Job {
+    /// Given to `sh -c`.
+    pub script: String,
+    pub folder: PathBuf,
+    /// The whole environment: nothing is inherited.
+    pub env: BTreeMap<String, String>,
+    /// Without it, standard input is `/dev/null`.
+    pub stdin: Option<Vec<u8>>,
+    pub timeout: Duration,
+    pub sandbox: Sandbox,
+    /// A file that the keeper locks first, so that a restarted caller cannot overlap a run that is still being stopped.
+    pub lock: Option<PathBuf>,
+    /// Marks the job's processes for [`descends_from_check`](crate::descends_from_check). Every user can read it.
+    pub tag: Option<String>,
+    /// Whether standard error is part of the output, or goes to [`Finished::stderr`].
+    pub merge_stderr: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Sandbox {
+    None,
+    /// Writes only in the folder and in a private `TMPDIR`, and no sockets.
+    Workspace,
+    Wrapper(Wrapper),
+}
+
+/// A program that confines the command line appended to `argv`.
+#[derive(Clone, Debug)]
+pub struct Wrapper {
+    pub argv: Vec<String>,
+    /// The wrapper's own environment. The job's takes effect only inside.
+    pub env: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Finished {
+    pub ending: Ending,
+    /// From the shell's start to its end, without the wait for the lock.
+    pub took: Duration,
+    /// The end of standard error, unless it was merged.
+    pub stderr: String,
+    /// How many processes were still running at the end, and had to be stopped.
+    pub stopped: usize,
+    /// How many of them outlasted `SIGKILL`: another user's, or stuck in the kernel.
+    pub unkillable: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Exited(i32),
+    /// The signal that ended the shell or its keeper.
+    Signalled(i32),
+    TimedOut,
+    Cancelled,
+}
+
+/// Why a job could not start.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the folder {} is gone", .0.display())]
+    FolderGone(PathBuf),
+    /// The shell exited 127, and its first word names no program.
+    #[error("`{0}` is not on the PATH")]
+    ProgramMissing(String),
+    #[error("the sandbox cannot be enforced: {0}")]
+    Sandbox(String),
+    /// The system refused a process, a pipe or the lock.
+    #[error("{0}")]
+    System(String),
+}
+
+impl Error {
+    pub(crate) fn failed_to(action: &str) -> impl FnOnce(io::Error) -> Self {
+        move |error| Self::System(format!("cannot {action}: {error}"))
+    }
+}

@@ -1,0 +1,229 @@
+//! The keeper: a process that starts one command and outlives everything that the command starts.
+//!
+//! As a subreaper it inherits each descendant whose parent exits, so having no child means having no descendant.
+//! Its standard input is the socket to its caller. The command inherits the other two streams.
+
+use std::{
+    collections::HashSet,
+    fs::{self, File, TryLockError},
+    io::{self, BufRead, BufReader, Read, Write},
+    os::{
+        fd::AsFd,
+        unix::{fs::OpenOptionsExt, net::UnixStream, process::CommandExt},
+    },
+    path::Path,
+    process::{Child, Command, ExitCode, Stdio},
+    sync::mpsc::{self, Receiver, SyncSender},
+    thread,
+    time::{Duration, Instant},
+};
+
+use nix::{
+    poll::{PollFd, PollFlags, poll},
+    sys::signal::{SigSet, Signal, kill},
+    unistd::{Pid, setsid},
+};
+use rustix::process::{WaitOptions, wait};
+
+use crate::{
+    Ending, platform,
+    wire::{self, Order, Outcome, Refusal, Report},
+};
+
+pub const KEEPER_ARG: &str = "__keep";
+
+/// From `SIGTERM` to `SIGKILL`.
+pub(crate) const GRACE: Duration = Duration::from_secs(2);
+/// What outlasts `SIGKILL` this long is reported and left.
+pub(crate) const MAX_KILL_WAIT: Duration = Duration::from_secs(3);
+/// The wait for the lock may exceed the job's timeout by this much, and is then an error.
+pub(crate) const EXTRA_LOCK_WAIT: Duration = Duration::from_secs(60);
+const LOCK_RETRY_MILLIS: u8 = 10;
+/// Adopting a process raises no signal, so while stopping the keeper looks this often.
+const STOPPING_TICK: Duration = Duration::from_millis(20);
+const MAX_ORDER_BYTES: u64 = 64 << 20;
+/// When this many wait, the threads that send them block, and further signals merge in the kernel.
+const MAX_QUEUED_WAKES: usize = 8;
+
+/// The whole of a keeper's `main`.
+pub fn keeper_main() -> ExitCode {
+    let Ok((socket, mut order)) = receive() else {
+        eprintln!("`{KEEPER_ARG}` is for lookout's own use");
+        return ExitCode::from(2);
+    };
+    let report = keep(&socket, &mut order).map_or_else(Report::Refused, Report::Ended);
+    // The caller may be dead. If it is not, it removes the folder too.
+    let _ = wire::send(&socket, &report);
+    if let Some(folder) = order.private_tmp {
+        let _ = fs::remove_dir_all(folder);
+    }
+    ExitCode::SUCCESS
+}
+
+fn receive() -> io::Result<(UnixStream, Order)> {
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    // Fails on a terminal, where reading would hang.
+    socket.local_addr()?;
+    let mut line = Vec::new();
+    BufReader::new((&socket).take(MAX_ORDER_BYTES)).read_until(b'\n', &mut line)?;
+    let order = serde_json::from_slice(&line)?;
+    Ok((socket, order))
+}
+
+fn keep(socket: &UnixStream, order: &mut Order) -> Result<Outcome, Refusal> {
+    let system = |error: io::Error| Refusal::System(format!("cannot set up the keeper: {error}"));
+    setsid().map_err(|errno| system(errno.into()))?;
+    platform::become_subreaper().map_err(system)?;
+    let _lock = match &order.lock {
+        Some(path) => match lock(path, socket, order.timeout.saturating_add(EXTRA_LOCK_WAIT)) {
+            Ok(Some(file)) => Some(file),
+            Ok(None) => return Ok(Outcome::bare(Ending::Cancelled, Duration::ZERO)),
+            Err(error) => return Err(Refusal::System(format!("cannot lock {}: {error}", path.display()))),
+        },
+        None => None,
+    };
+    // Sent first, because the command's first act may be to kill or stop its keeper.
+    wire::send(socket, &Report::Starting).map_err(system)?;
+    let started = Instant::now();
+    let mut shell = spawn(order)?;
+
+    let (sender, wakes) = mpsc::sync_channel(MAX_QUEUED_WAKES);
+    let mut family = Family { shell: Pid::from_raw(shell.id().cast_signed()), shell_ending: None, wakes };
+    let ending = start_threads(socket, &sender, &mut shell, order.stdin.take())
+        .map(|()| family.wait_for_ending(started, order.timeout));
+    let took = started.elapsed();
+    let (stopped, unkillable) = family.stop();
+    Ok(Outcome { ending: ending.map_err(system)?, took, stopped, unkillable })
+}
+
+/// `None` if the job was cancelled first.
+fn lock(path: &Path, socket: &UnixStream, patience: Duration) -> io::Result<Option<File>> {
+    let file = File::options().append(true).create(true).mode(0o600).open(path)?;
+    let since = Instant::now();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(Some(file)),
+            Err(TryLockError::Error(error)) => return Err(error),
+            Err(TryLockError::WouldBlock) if since.elapsed() > patience => {
+                return Err(io::Error::other("an earlier check still holds it"));
+            }
+            Err(TryLockError::WouldBlock) => {}
+        }
+        if poll(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)], LOCK_RETRY_MILLIS) == Ok(1) {
+            return Ok(None);
+        }
+    }
+}
+
+fn spawn(order: &Order) -> Result<Child, Refusal> {
+    let mut command = Command::new(&order.program);
+    command.args(&order.arguments).current_dir(&order.folder).process_group(0);
+    command.stdin(if order.stdin.is_some() { Stdio::piped() } else { Stdio::null() });
+    if let Some(env) = &order.env {
+        command.env_clear().envs(env);
+    }
+    let spawned = match &order.private_tmp {
+        Some(tmp) => platform::confined(&[&order.folder, tmp], || command.spawn()).map_err(Refusal::Sandbox)?,
+        None => command.spawn(),
+    };
+    spawned.map_err(|error| Refusal::Spawn(format!("cannot run {}: {error}", order.program)))
+}
+
+enum Wake {
+    Signal(Signal),
+    CallerLeft,
+}
+
+/// Runs after the spawn, because the command would inherit blocked signals. An exit in between is seen by the first reap.
+fn start_threads(
+    socket: &UnixStream,
+    sender: &SyncSender<Wake>,
+    shell: &mut Child,
+    input: Option<Vec<u8>>,
+) -> io::Result<()> {
+    let signals = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
+    signals.thread_block()?;
+    let wake = sender.clone();
+    thread::Builder::new()
+        .spawn(move || while signals.wait().is_ok_and(|signal| wake.send(Wake::Signal(signal)).is_ok()) {})?;
+    let (mut socket, wake) = (socket.try_clone()?, sender.clone());
+    thread::Builder::new().spawn(move || {
+        let _ = io::copy(&mut socket, &mut io::sink());
+        let _ = wake.send(Wake::CallerLeft);
+    })?;
+    if let Some((mut pipe, input)) = shell.stdin.take().zip(input) {
+        // A command is free not to read its input.
+        thread::Builder::new().spawn(move || pipe.write_all(&input))?;
+    }
+    Ok(())
+}
+
+/// The shell and all that descends from it. Only this thread reaps, so a child's id is never stale when signalled.
+struct Family {
+    shell: Pid,
+    shell_ending: Option<Ending>,
+    wakes: Receiver<Wake>,
+}
+
+impl Family {
+    fn wait_for_ending(&mut self, started: Instant, timeout: Duration) -> Ending {
+        loop {
+            self.reap();
+            if let Some(ending) = self.shell_ending {
+                return ending;
+            }
+            let Some(left) = timeout.checked_sub(started.elapsed()) else { return Ending::TimedOut };
+            match self.wakes.recv_timeout(left.min(platform::REAP_TICK)) {
+                Ok(Wake::Signal(Signal::SIGCHLD)) | Err(_) => {}
+                Ok(Wake::Signal(signal)) => return Ending::Signalled(signal as i32),
+                Ok(Wake::CallerLeft) => return Ending::Cancelled,
+            }
+        }
+    }
+
+    /// Collects the dead, and says whether any descendant lives.
+    fn reap(&mut self) -> bool {
+        loop {
+            match wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if pid.as_raw_pid() == self.shell.as_raw() => {
+                    let signalled = status.terminating_signal().map(Ending::Signalled);
+                    self.shell_ending = self.shell_ending.or(status.exit_status().map(Ending::Exited)).or(signalled);
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => return true,
+                Err(_) => return platform::outlives_children(self.shell),
+            }
+        }
+    }
+
+    /// Returns how many processes it stopped, and how many it could not.
+    fn stop(&mut self) -> (usize, usize) {
+        let since = Instant::now();
+        let mut asked = HashSet::new();
+        while self.reap() {
+            let waited = since.elapsed();
+            let members = platform::family(self.shell);
+            if waited > GRACE + MAX_KILL_WAIT {
+                return (asked.len(), members.len());
+            }
+            // Later rounds ask only what has lost its parent, so that a handler's clean-up commands can finish.
+            let first_round = asked.is_empty();
+            for member in members {
+                if waited >= GRACE {
+                    let _ = kill(member.pid, Signal::SIGKILL);
+                } else if (first_round || member.is_child) && asked.insert(member.pid) {
+                    let _ = kill(member.pid, Signal::SIGTERM);
+                    let _ = kill(member.pid, Signal::SIGCONT);
+                }
+            }
+            let _ = self.wakes.recv_timeout(STOPPING_TICK);
+        }
+        (asked.len(), 0)
+    }
+}
+
+/// Something to signal.
+pub(crate) struct Member {
+    pub(crate) pid: Pid,
+    pub(crate) is_child: bool,
+}

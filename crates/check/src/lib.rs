@@ -1,0 +1,33 @@
+//! Runs one shell command so that nothing it starts outlives it.
+//!
+//! [`run`] starts this same program again as a keeper, which starts the command, owns its deadline and stops whatever
+//! is left when the command exits, when the job is cancelled, or when the caller dies. A program that calls [`run`] or
+//! [`feed`] must therefore call [`keeper_main`] when its first argument is [`KEEPER_ARG`].
+//!
+//! Every call blocks.
+
+mod cancel;
+mod job;
+mod keeper;
+mod lines;
+mod log;
+mod orphans;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
+mod platform;
+mod program;
+mod runner;
+mod wire;
+mod wrapper;
+
+pub use cancel::Cancel;
+pub use job::{Ending, Error, Finished, Job, Sandbox, Wrapper};
+pub use keeper::{KEEPER_ARG, keeper_main};
+pub use lines::Lines;
+pub use log::Log;
+pub use orphans::{adopt_orphans, descends_from_check};
+pub use platform::workspace_sandbox_available;
+pub use runner::{feed, run};
+
+/// By its full path, because a job's `PATH` may hold folders that an agent can write.
+const SHELL: &str = "/bin/sh";

@@ -1,0 +1,153 @@
+//! What only Linux has: subreapers, `/proc`, Landlock and seccomp.
+
+use std::{
+    collections::BTreeMap,
+    error::Error,
+    fs, io,
+    path::{Path, PathBuf},
+    thread,
+    time::Duration,
+};
+
+use landlock::{
+    ABI, AccessFs, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    RulesetStatus, Scope,
+};
+use nix::{libc, sys::prctl, unistd::Pid};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+};
+
+use crate::{keeper::Member, orphans::Process};
+
+/// `SIGCHLD` is reliable here, so this is only a backstop.
+pub(crate) const REAP_TICK: Duration = Duration::from_secs(5);
+pub(crate) const CAN_TRACE_PARENTS: bool = true;
+/// A larger family is stopped in several rounds.
+const MAX_FAMILY: usize = 1 << 16;
+const HARMLESS_DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+/// The x32 calls pass the filter's test of the architecture, under numbers of their own.
+const SYSCALL_BASES: &[i64] = if cfg!(target_arch = "x86_64") { &[0, 0x4000_0000] } else { &[0] };
+const SOCKET_TYPE_MASK: u64 = 0xf;
+
+/// Still this very program after an upgrade has replaced its file.
+pub(crate) fn own_program() -> io::Result<PathBuf> {
+    Ok("/proc/self/exe".into())
+}
+
+pub(crate) fn become_subreaper() -> io::Result<()> {
+    Ok(prctl::set_child_subreaper(true)?)
+}
+
+/// A subreaper without children has no descendants.
+pub(crate) fn outlives_children(_shell: Pid) -> bool {
+    false
+}
+
+/// Every descendant of this process, parents first.
+pub(crate) fn family(_shell: Pid) -> Vec<Member> {
+    let mut members: Vec<_> = children(Pid::this()).into_iter().map(|pid| Member { pid, is_child: true }).collect();
+    let mut next = 0;
+    while next < members.len() && members.len() < MAX_FAMILY {
+        members.extend(children(members[next].pid).into_iter().map(|pid| Member { pid, is_child: false }));
+        next += 1;
+    }
+    members
+}
+
+pub(crate) fn children(parent: Pid) -> Vec<Pid> {
+    let entries = |folder: String| fs::read_dir(folder).into_iter().flatten().flatten();
+    // Some kernels are built without these lists.
+    if !Path::new("/proc/thread-self/children").exists() {
+        let all = entries("/proc".into()).filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        return all.map(Pid::from_raw).filter(|&pid| process(pid).is_some_and(|it| it.parent == parent)).collect();
+    }
+    let mut found = Vec::new();
+    for task in entries(format!("/proc/{parent}/task")) {
+        let list = fs::read_to_string(task.path().join("children")).unwrap_or_default();
+        found.extend(list.split_whitespace().filter_map(|pid| pid.parse().ok()).map(Pid::from_raw));
+    }
+    found
+}
+
+pub(crate) fn process(pid: Pid) -> Option<Process> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The name before the last parenthesis is the process's own choice, and may be any bytes.
+    let fields: Vec<&str> =
+        str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?.split_whitespace().collect();
+    let id = |index: usize| fields.get(index)?.parse().ok().map(Pid::from_raw);
+    Some(Process { pid, parent: id(1)?, session: id(3)?, started: fields.get(19)?.parse().ok()? })
+}
+
+/// The arguments, each ended by a zero byte.
+pub(crate) fn command_line(pid: Pid) -> Option<Vec<u8>> {
+    fs::read(format!("/proc/{pid}/cmdline")).ok()
+}
+
+/// Whether [`Sandbox::Workspace`](crate::Sandbox::Workspace) can be enforced on this machine, or else why not.
+pub fn workspace_sandbox_available() -> Result<(), String> {
+    on_confined_thread(&[], || ())
+}
+
+/// Calls `spawn` so that the process it starts is confined, and the caller is not.
+pub(crate) fn confined<T: Send>(writable: &[&Path], spawn: impl FnOnce() -> T + Send) -> Result<T, String> {
+    // Until the helper thread has exited the command shares its domain, and could reach the keeper's memory through it.
+    prctl::set_dumpable(false).map_err(|errno| format!("cannot shield the keeper: {errno}"))?;
+    on_confined_thread(writable, spawn)
+}
+
+/// Landlock and seccomp bind one thread and what it starts.
+fn on_confined_thread<T: Send>(writable: &[&Path], action: impl FnOnce() -> T + Send) -> Result<T, String> {
+    let confine_and_act = || {
+        limit_writes(writable).map_err(|error| format!("it needs Landlock, of Linux 6.2 or later ({error})"))?;
+        deny_sockets().map_err(|error| format!("it needs seccomp filters ({error})"))?;
+        Ok(action())
+    };
+    thread::scope(|scope| {
+        let helper = thread::Builder::new().spawn_scoped(scope, confine_and_act).map_err(|error| error.to_string())?;
+        helper.join().unwrap_or_else(|_| Err("its thread panicked".into()))
+    })
+}
+
+fn limit_writes(writable: &[&Path]) -> Result<(), Box<dyn Error>> {
+    // Before the third version, any file could still be truncated.
+    let writes = AccessFs::from_write(ABI::V3);
+    let mut ruleset = Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(writes)?
+        .set_compatibility(CompatLevel::BestEffort)
+        .scope(Scope::Signal)?
+        .create()?;
+    // A device node in the folder would be a way to write elsewhere.
+    let granted = writes & !(AccessFs::MakeBlock | AccessFs::MakeChar);
+    for folder in writable {
+        ruleset = ruleset.add_rule(PathBeneath::new(PathFd::new(folder)?, granted))?;
+    }
+    for device in HARMLESS_DEVICES.iter().filter_map(|path| PathFd::new(path).ok()) {
+        ruleset = ruleset.add_rule(PathBeneath::new(device, AccessFs::WriteFile | AccessFs::Truncate))?;
+    }
+    match ruleset.restrict_self()?.ruleset {
+        RulesetStatus::NotEnforced => Err("the kernel did not enforce it".into()),
+        RulesetStatus::FullyEnforced | RulesetStatus::PartiallyEnforced => Ok(()),
+    }
+}
+
+/// Landlock covers only some protocols, and unix sockets only on recent kernels. This holds for all, on every kernel.
+fn deny_sockets() -> Result<(), Box<dyn Error>> {
+    // Runtimes use connected pairs as pipes. Only a datagram pair can be pointed at another address.
+    let mut datagram_pairs = Vec::new();
+    for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
+        let is_kind = SeccompCmpOp::MaskedEq(SOCKET_TYPE_MASK);
+        let condition = SeccompCondition::new(1, SeccompCmpArgLen::Dword, is_kind, kind.cast_unsigned().into())?;
+        datagram_pairs.push(SeccompRule::new(vec![condition])?);
+    }
+    let mut denied = BTreeMap::new();
+    for base in SYSCALL_BASES {
+        // io_uring can open a socket without calling `socket`.
+        denied.extend([libc::SYS_socket, libc::SYS_io_uring_setup].map(|call| (base + call, Vec::new())));
+        denied.insert(base + libc::SYS_socketpair, datagram_pairs.clone());
+    }
+    let refuse = SeccompAction::Errno(libc::EPERM.cast_unsigned());
+    let filter = SeccompFilter::new(denied, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?;
+    Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
+}

@@ -1,0 +1,58 @@
+//! Tells a script that cannot start from one that exits 127 for reasons of its own.
+
+use std::path::Path;
+
+/// What the shell searches when there is no `PATH`.
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// First words that need no file.
+const SHELL_WORDS: &str = ". [ alias break case cd command continue echo eval exec exit export false for getopts hash \
+    if kill local printf pwd read readonly return set shift test times trap true type ulimit umask unalias unset \
+    until wait while";
+
+/// The script's first word, if that is a plain program name and no folder of `path` has it.
+pub(crate) fn missing(script: &str, path: Option<&str>, folder: &Path) -> Option<String> {
+    let mut words = shlex::Shlex::new(script);
+    let first =
+        words.find(|word| !word.contains('=') || word.starts_with("PATH=") || word.contains(['(', '`', ';']))?;
+    let name = first.split([';', '&', '|', '<', '>']).next()?;
+    let is_plain =
+        name.chars().all(|c| c.is_alphanumeric() || "_-+.".contains(c)) && name.contains(char::is_alphabetic);
+    let defines_function = words.next().is_some_and(|next| next.starts_with('('));
+    let is_found = SHELL_WORDS.split(' ').any(|word| word == name)
+        || path.unwrap_or(DEFAULT_PATH).split(':').any(|entry| folder.join(entry).join(name).is_file());
+    (is_plain && !defines_function && !is_found).then(|| name.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn missing_in(script: &str) -> Option<String> {
+        missing(script, Some("/usr/bin:/bin"), Path::new("/"))
+    }
+
+    #[test]
+    fn a_first_word_that_is_nowhere_is_missing() {
+        for script in ["nonesuch", " nonesuch -q", "A=1 B='x y' nonesuch", "nonesuch&&true", "'nonesuch' | cat"] {
+            assert_eq!(missing_in(script).as_deref(), Some("nonesuch"), "{script}");
+        }
+    }
+
+    #[test]
+    fn anything_less_certain_is_an_ordinary_failure() {
+        for script in [
+            "",
+            "./nonesuch",
+            "sh nonesuch",
+            "exit 127",
+            "cd a && nonesuch",
+            "PATH=bin nonesuch",
+            "$TOOL",
+            "f () { x; }; f",
+            "A=$(echo nonesuch x)",
+            "2>&1 ./a",
+        ] {
+            assert_eq!(missing_in(script), None, "{script}");
+        }
+    }
+}

@@ -1,0 +1,309 @@
+//! The caller's side of a job: starts the keeper, reads the output as it comes, and waits for the report.
+
+use std::{
+    fs::Permissions,
+    io::{self, PipeReader, Read},
+    net::Shutdown,
+    os::{
+        fd::{AsFd, BorrowedFd, OwnedFd},
+        unix::{
+            fs::PermissionsExt,
+            net::UnixStream,
+            process::{CommandExt, ExitStatusExt},
+        },
+    },
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use nix::{
+    errno::Errno,
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+};
+
+use crate::{
+    Cancel, Ending, Error, Finished, Job, KEEPER_ARG, Lines, SHELL, Sandbox,
+    keeper::{EXTRA_LOCK_WAIT, GRACE, MAX_KILL_WAIT},
+    orphans::Keeper,
+    platform, program,
+    wire::{self, Order, Outcome, Refusal, Report},
+    wrapper::{self, Gate},
+};
+
+/// A keeper that is this late with its report has itself been stopped, and is killed.
+const KEEPER_PATIENCE: Duration = GRACE.saturating_add(MAX_KILL_WAIT).saturating_add(Duration::from_secs(2));
+const READ_BYTES: usize = 64 << 10;
+/// More than a pipe holds. A process that could not be killed may write for ever.
+const MAX_DRAIN_READS: usize = 64;
+/// How much of the end of standard error, or of a wrapper's complaint, is kept.
+const MAX_ASIDE_BYTES: usize = 2048;
+/// How much of the end of a helper's output is kept.
+const MAX_FED_OUTPUT_BYTES: usize = 1 << 20;
+const MAX_REASON_CHARS: usize = 300;
+const NOT_FOUND: i32 = 127;
+
+/// Runs the job to its end. A job that fails is a [`Finished`]; an [`Error`] means that it could not start.
+pub fn run(job: &Job, cancel: &Cancel, on_output: &mut dyn FnMut(&[u8])) -> Result<Finished, Error> {
+    if !job.folder.is_dir() {
+        return Err(Error::FolderGone(job.folder.clone()));
+    }
+    let mut env = job.env.clone();
+    env.insert("PWD".into(), job.folder.to_string_lossy().into());
+    let mut order = Order {
+        program: SHELL.into(),
+        arguments: vec!["-c".into(), job.script.clone()],
+        folder: job.folder.clone(),
+        env: None,
+        stdin: job.stdin.clone(),
+        timeout: job.timeout,
+        lock: job.lock.clone(),
+        private_tmp: None,
+    };
+    let (mut private_tmp, mut gate) = (None, None);
+    match &job.sandbox {
+        Sandbox::None => {}
+        Sandbox::Workspace => {
+            let made = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir();
+            let tmp = private_tmp.insert(made.map_err(Error::failed_to("make a temporary folder"))?).path();
+            env.insert("TMPDIR".into(), tmp.to_string_lossy().into());
+            order.private_tmp = Some(tmp.into());
+        }
+        Sandbox::Wrapper(wrapper) => {
+            let wrapped = wrapper::wrap(wrapper, job)?;
+            (order.program, order.arguments, env) = (wrapped.program, wrapped.arguments, wrapped.env);
+            gate = Some(Gate::default());
+        }
+    }
+    order.env = Some(env);
+
+    let session = Session::start(&order, job.tag.as_deref(), job.merge_stderr)?;
+    let finished = session.follow(order.timeout, cancel, &mut |bytes| match &mut gate {
+        Some(gate) => gate.pass(bytes, on_output),
+        None => on_output(bytes),
+    })?;
+    let finished = finished.map_err(|refusal| match refusal {
+        Refusal::Spawn(_) | Refusal::Sandbox(_) if !job.folder.is_dir() => Error::FolderGone(job.folder.clone()),
+        Refusal::Spawn(why) if gate.is_some() => Error::Sandbox(why),
+        Refusal::Sandbox(why) => Error::Sandbox(why),
+        Refusal::Spawn(why) | Refusal::System(why) => Error::System(why),
+    })?;
+    if let Some(said) = gate.and_then(|gate| gate.refusal()).filter(|_| finished.ending != Ending::Cancelled) {
+        let how = describe(finished.ending, job.timeout);
+        let what = format!("{} {how} before the check started", order.program);
+        return Err(Error::Sandbox(with_last_words(what, &format!("{said}\n{}", finished.stderr))));
+    }
+    if finished.ending == Ending::Exited(NOT_FOUND)
+        && let Some(name) = program::missing(&job.script, job.env.get("PATH").map(String::as_str), &job.folder)
+    {
+        return Err(Error::ProgramMissing(name));
+    }
+    Ok(finished)
+}
+
+/// Runs a command that a person configured, with this process's environment. Gives its output, or one line on why not.
+pub fn feed(script: &str, stdin: Vec<u8>, timeout: Duration, cancel: &Cancel) -> Result<String, String> {
+    let order = Order {
+        program: SHELL.into(),
+        arguments: vec!["-c".into(), script.into()],
+        folder: std::env::current_dir().unwrap_or_else(|_| "/".into()),
+        env: None,
+        stdin: Some(stdin),
+        timeout,
+        lock: None,
+        private_tmp: None,
+    };
+    let mut output = Tail::<MAX_FED_OUTPUT_BYTES>(Vec::new());
+    let finished = Session::start(&order, None, false)
+        .and_then(|session| session.follow(timeout, cancel, &mut |bytes| output.push(bytes)))
+        .map_err(|error| error.to_string())?
+        .map_err(|(Refusal::Sandbox(why) | Refusal::Spawn(why) | Refusal::System(why))| why)?;
+    match finished.ending {
+        Ending::Exited(0) => Ok(output.text()),
+        ending => Err(with_last_words(format!("the command {}", describe(ending, timeout)), &finished.stderr)),
+    }
+}
+
+fn describe(ending: Ending, timeout: Duration) -> String {
+    match ending {
+        Ending::Exited(code) => format!("exited {code}"),
+        Ending::Signalled(signal) => format!("was killed by signal {signal}"),
+        Ending::TimedOut => format!("timed out after {timeout:?}"),
+        Ending::Cancelled => "was cancelled".into(),
+    }
+}
+
+/// `what`, followed by the end of `said` on the same line.
+fn with_last_words(what: String, said: &str) -> String {
+    let mut words = Vec::new();
+    let mut keep = |line: &str| words.extend(line.split_whitespace().map(String::from));
+    let mut lines = Lines::default();
+    lines.push(said.as_bytes(), &mut keep);
+    lines.finish(&mut keep);
+    let said = words.join(" ");
+    let start = said.char_indices().nth_back(MAX_REASON_CHARS - 1).map_or(0, |(at, _)| at);
+    if said.is_empty() { what } else { format!("{what}: {}", &said[start..]) }
+}
+
+/// A running keeper and the channels to it.
+struct Session {
+    keeper: Keeper,
+    socket: UnixStream,
+    stdout: Option<PipeReader>,
+    stderr: Option<PipeReader>,
+    stderr_tail: Tail,
+    buffer: Vec<u8>,
+}
+
+impl Session {
+    fn start(order: &Order, tag: Option<&str>, merge_stderr: bool) -> Result<Self, Error> {
+        let start = || {
+            let (socket, keeper_socket) = UnixStream::pair()?;
+            let (stdout, stdout_writer) = io::pipe()?;
+            // One pipe for both keeps them in the order in which they were written.
+            let (stderr, stderr_writer) = if merge_stderr {
+                (None, stdout_writer.try_clone()?)
+            } else {
+                io::pipe().map(|(reader, writer)| (Some(reader), writer))?
+            };
+            let mut command = Command::new(platform::own_program()?);
+            command.arg0("lookout").arg(KEEPER_ARG).args(tag);
+            command.stdin(OwnedFd::from(keeper_socket)).stdout(stdout_writer).stderr(stderr_writer);
+            if order.env.is_some() {
+                // The check could read this process's secrets in its keeper's environment.
+                command.env_clear();
+            }
+            let keeper = Keeper::spawn(&mut command)?;
+            // It holds the keeper's ends, and would keep us from seeing them close.
+            drop(command);
+            socket.set_write_timeout(Some(KEEPER_PATIENCE))?;
+            wire::send(&socket, order)?;
+            let buffer = vec![0; READ_BYTES];
+            Ok(Self { keeper, socket, stdout: Some(stdout), stderr, stderr_tail: Tail::default(), buffer })
+        };
+        start().map_err(Error::failed_to("start a keeper process"))
+    }
+
+    fn follow(
+        mut self,
+        timeout: Duration,
+        cancel: &Cancel,
+        on_output: &mut dyn FnMut(&[u8]),
+    ) -> Result<Result<Finished, Refusal>, Error> {
+        let verdict = self.wait_for_verdict(timeout, cancel, on_output);
+        let verdict = verdict.map_err(Error::failed_to("follow the keeper process"))?;
+        // The verdict is the shell's exit and not the end of its output, so take only what is there already.
+        for _ in 0..MAX_DRAIN_READS {
+            match readable([fd(&self.stdout), fd(&self.stderr)], Duration::ZERO) {
+                Ok([false, false]) | Err(_) => break,
+                Ok([stdout, stderr]) => self.read_output(stdout, stderr, on_output),
+            }
+        }
+        self.keeper.dismiss();
+        Ok(verdict.map(|Outcome { ending, took, stopped, unkillable }| Finished {
+            ending,
+            took,
+            stderr: self.stderr_tail.text(),
+            stopped,
+            unkillable,
+        }))
+    }
+
+    /// When this succeeds, nothing of the job is left running.
+    fn wait_for_verdict(
+        &mut self,
+        timeout: Duration,
+        cancel: &Cancel,
+        on_output: &mut dyn FnMut(&[u8]),
+    ) -> io::Result<Result<Outcome, Refusal>> {
+        let mut since = Instant::now();
+        let mut allowed = timeout.saturating_add(EXTRA_LOCK_WAIT);
+        let mut cancelled = false;
+        let mut reports = Vec::new();
+        loop {
+            let left = allowed.saturating_add(KEEPER_PATIENCE).saturating_sub(since.elapsed());
+            let switch = (!cancelled).then(|| cancel.fd());
+            let [report, thrown, stdout, stderr] =
+                readable([Some(self.socket.as_fd()), switch, fd(&self.stdout), fd(&self.stderr)], left)?;
+            self.read_output(stdout, stderr, on_output);
+            if thrown {
+                (cancelled, allowed) = (true, since.elapsed());
+                let _ = self.socket.shutdown(Shutdown::Write);
+            }
+            if report {
+                let length = self.socket.read(&mut self.buffer).unwrap_or(0);
+                if length == 0 {
+                    let status = self.keeper.kill()?;
+                    let signal = status.signal().ok_or_else(|| io::Error::other(format!("it ended with {status}")))?;
+                    return Ok(Ok(Outcome::bare(Ending::Signalled(signal), since.elapsed())));
+                }
+                reports.extend_from_slice(&self.buffer[..length]);
+                while let Some(end) = memchr::memchr(b'\n', &reports) {
+                    match serde_json::from_slice(reports.drain(..=end).as_slice())? {
+                        Report::Starting if cancelled => {}
+                        Report::Starting => (since, allowed) = (Instant::now(), timeout),
+                        Report::Ended(outcome) => return Ok(Ok(outcome)),
+                        Report::Refused(refusal) => return Ok(Err(refusal)),
+                    }
+                }
+            } else if left.is_zero() {
+                self.keeper.kill()?;
+                let ending = if cancelled { Ending::Cancelled } else { Ending::TimedOut };
+                return Ok(Ok(Outcome::bare(ending, allowed)));
+            }
+        }
+    }
+
+    fn read_output(&mut self, stdout: bool, stderr: bool, on_output: &mut dyn FnMut(&[u8])) {
+        if stdout {
+            read_once(&mut self.stdout, &mut self.buffer, on_output);
+        }
+        if stderr {
+            read_once(&mut self.stderr, &mut self.buffer, &mut |bytes| self.stderr_tail.push(bytes));
+        }
+    }
+}
+
+fn fd(pipe: &Option<PipeReader>) -> Option<BorrowedFd<'_>> {
+    pipe.as_ref().map(AsFd::as_fd)
+}
+
+/// Closes the pipe at its end.
+fn read_once(pipe: &mut Option<PipeReader>, buffer: &mut [u8], sink: &mut dyn FnMut(&[u8])) {
+    match pipe.as_mut().map(|pipe| pipe.read(buffer)) {
+        Some(Ok(length @ 1..)) => sink(&buffer[..length]),
+        Some(Err(error)) if error.kind() == io::ErrorKind::Interrupted => {}
+        _ => *pipe = None,
+    }
+}
+
+/// Which of these can be read without blocking. None can, after `patience` or a signal.
+fn readable<const N: usize>(fds: [Option<BorrowedFd>; N], patience: Duration) -> io::Result<[bool; N]> {
+    let mut polled: Vec<_> = fds.iter().flatten().map(|fd| PollFd::new(*fd, PollFlags::POLLIN)).collect();
+    match poll(&mut polled, PollTimeout::try_from(patience).unwrap_or(PollTimeout::MAX)) {
+        Ok(_) | Err(Errno::EINTR) => {}
+        Err(errno) => return Err(errno.into()),
+    }
+    let mut answers = polled.iter().map(|fd| fd.any().unwrap_or(true));
+    Ok(fds.map(|fd| fd.is_some() && answers.next() == Some(true)))
+}
+
+/// The last `MAX` bytes of a stream.
+#[derive(Default)]
+pub(crate) struct Tail<const MAX: usize = MAX_ASIDE_BYTES>(Vec<u8>);
+
+impl<const MAX: usize> Tail<MAX> {
+    pub(crate) fn push(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+        if self.0.len() > 2 * MAX {
+            self.0.drain(..self.0.len() - MAX);
+        }
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.0[self.0.len().saturating_sub(MAX)..]
+    }
+
+    pub(crate) fn text(&self) -> String {
+        String::from_utf8_lossy(self.bytes()).into()
+    }
+}
