@@ -1,0 +1,177 @@
+//! Remembers each file of a workspace from round to round, to tell the agent's changes from the check's.
+//!
+//! The index is a cache in the goal's folder. Losing it loses the history of changes, and never decides a verdict.
+
+use std::{
+    collections::HashSet,
+    fs,
+    io::{self, Write},
+    path::Path,
+    sync::atomic::{AtomicU64, Ordering},
+};
+
+use lookout_core::Files;
+
+use super::{
+    content::{self, Deadline, Signature, mix},
+    walk::{Found, Listing},
+};
+
+const FILE_NAME: &str = "files.index";
+const HEADER: &[u8] = b"lookout index 1\n";
+const WORDS_PER_ENTRY: usize = 6;
+/// A larger index counts as damaged.
+const MAX_INDEX_BYTES: u64 = 256 << 20;
+/// A larger file is known by its signature alone, so writing it again counts as a change.
+const MAX_HASHED_BYTES: u64 = 16 << 20;
+const MAX_NAMES: usize = 50;
+/// The content of a file that does not exist.
+const ABSENT: u64 = 0;
+
+pub(super) struct Index {
+    /// In the order of their keys.
+    entries: Vec<Entry>,
+    unsaved: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Entry {
+    key: u64,
+    signature: u64,
+    /// The content when last seen, whoever wrote it.
+    on_disk: u64,
+    /// The content that the agent last gave it.
+    credited: u64,
+    /// The content when the goal was set.
+    original: u64,
+    /// Such a file never counts: the agent rewrites it whenever it runs the check itself.
+    made_by_check: bool,
+}
+
+impl Index {
+    pub(super) fn first(listing: &Listing, hashing: Deadline) -> Self {
+        let entry = |file: &Found| {
+            let mut entry = Entry { key: file.key, ..Entry::default() };
+            entry.look(&listing.root, Some(file), hashing);
+            Entry { credited: entry.on_disk, original: entry.on_disk, ..entry }
+        };
+        Self { entries: listing.files.iter().map(entry).collect(), unsaved: true }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub(super) fn without(&self, keys: &HashSet<u64>) -> Self {
+        Self { entries: self.entries.iter().filter(|it| !keys.contains(&it.key)).copied().collect(), unsaved: true }
+    }
+
+    /// Takes every difference from the last listing as the agent's work.
+    pub(super) fn credit_to_agent(&mut self, listing: &Listing, hashing: Deadline) -> Files {
+        let mut files = Files::default();
+        let mut names = Vec::new();
+        self.update(listing, |entry, file, _| {
+            if entry.made_by_check {
+                return true;
+            }
+            if entry.look(&listing.root, file, hashing) && entry.credited != entry.on_disk {
+                entry.credited = entry.on_disk;
+                files.changed += 1;
+            }
+            if entry.credited != ABSENT {
+                files.state = files.state.wrapping_add(mix(entry.key, entry.credited));
+            }
+            match (entry.credited, entry.original) {
+                (now, then) if now == then => {}
+                (ABSENT, _) => files.deleted += 1,
+                _ => names.extend(file.map(|file| file.path.as_os_str())),
+            }
+            [entry.on_disk, entry.credited, entry.original] != [ABSENT; 3]
+        });
+        names.sort_unstable();
+        files.names = names.iter().take(MAX_NAMES).map(|name| name.to_string_lossy().into()).collect();
+        files
+    }
+
+    /// Takes every difference from the last listing as the check's doing.
+    pub(super) fn absorb(&mut self, listing: &Listing, hashing: Deadline) {
+        self.update(listing, |entry, file, is_new| {
+            entry.made_by_check |= is_new;
+            if entry.made_by_check {
+                return file.is_some();
+            }
+            entry.look(&listing.root, file, hashing);
+            true
+        });
+    }
+
+    /// Visits each path that the index or the listing has, with whether it is new, and keeps those that `visit` wants.
+    fn update<'a>(&mut self, listing: &'a Listing, mut visit: impl FnMut(&mut Entry, Option<&'a Found>, bool) -> bool) {
+        let mut entries = Vec::with_capacity(listing.files.len());
+        let (mut known, mut found) = (self.entries.iter().peekable(), listing.files.iter().peekable());
+        while let Some(key) = known.peek().map(|it| it.key).into_iter().chain(found.peek().map(|it| it.key)).min() {
+            let before = known.next_if(|entry| entry.key == key).copied();
+            let mut entry = before.unwrap_or(Entry { key, ..Entry::default() });
+            let after = visit(&mut entry, found.next_if(|file| file.key == key), before.is_none()).then_some(entry);
+            self.unsaved |= after != before;
+            entries.extend(after);
+        }
+        self.entries = entries;
+    }
+
+    /// `None` if there is none, or if it is damaged.
+    pub(super) fn load(goal_dir: &Path) -> Option<Self> {
+        let bytes = content::read(&goal_dir.join(FILE_NAME), MAX_INDEX_BYTES)?;
+        let (body, checksum) = bytes.strip_prefix(HEADER)?.split_last_chunk::<{ blake3::OUT_LEN }>()?;
+        let entries = body.as_chunks::<8>().0.as_chunks::<WORDS_PER_ENTRY>().0.iter().map(|words| {
+            let [key, signature, on_disk, credited, original, made_by_check] = words.map(u64::from_le_bytes);
+            Entry { key, signature, on_disk, credited, original, made_by_check: made_by_check != 0 }
+        });
+        (blake3::hash(body) == *checksum).then(|| Self { entries: entries.collect(), unsaved: false })
+    }
+
+    pub(super) fn save(&self, goal_dir: &Path) -> io::Result<()> {
+        static DRAFTS: AtomicU64 = AtomicU64::new(0);
+        if !self.unsaved {
+            return Ok(());
+        }
+        let mut body = Vec::with_capacity(self.entries.len() * WORDS_PER_ENTRY * 8);
+        for &Entry { key, signature, on_disk, credited, original, made_by_check } in &self.entries {
+            let words: [u64; WORDS_PER_ENTRY] = [key, signature, on_disk, credited, original, made_by_check.into()];
+            body.extend_from_slice(words.map(u64::to_le_bytes).as_flattened());
+        }
+        // A cancelled round may still be writing its own draft.
+        let draft = goal_dir.join(format!("{FILE_NAME}.{}", DRAFTS.fetch_add(1, Ordering::Relaxed)));
+        let write = || {
+            let mut file = super::create_private_file(&draft)?;
+            [HEADER, &body, blake3::hash(&body).as_bytes()].iter().try_for_each(|part| file.write_all(part))?;
+            // Renaming over a file makes ext4 flush the new one first, which a cache has no need of.
+            let _ = fs::remove_file(goal_dir.join(FILE_NAME));
+            fs::rename(&draft, goal_dir.join(FILE_NAME))
+        };
+        write().inspect_err(|_| drop(fs::remove_file(&draft)))
+    }
+}
+
+impl Entry {
+    /// Brings `on_disk` up to date, and says whether it changed.
+    fn look(&mut self, root: &Path, file: Option<&Found>, hashing: Deadline) -> bool {
+        let before = self.on_disk;
+        match file {
+            None => (self.signature, self.on_disk) = (Signature::UNKNOWN, ABSENT),
+            Some(file) if file.signature.value == self.signature => {}
+            Some(file) => {
+                let hash =
+                    if hashing.passed() { None } else { content::hash(&root.join(&file.path), MAX_HASHED_BYTES) };
+                (self.signature, self.on_disk) = match hash {
+                    // `chmod +x` may be all that a check was waiting for.
+                    Some(hash) => {
+                        (file.signature.to_remember(), mix(content::key(hash.as_bytes()), file.executable.into()) | 1)
+                    }
+                    None => (file.signature.value, file.signature.value),
+                };
+            }
+        }
+        self.on_disk != before
+    }
+}
