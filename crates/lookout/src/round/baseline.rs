@@ -110,7 +110,7 @@ impl Baseline {
 }
 
 fn signature(root: &Path, path: &str) -> Option<Signature> {
-    let now = SystemTime::now();
+    let now = content::nanos(SystemTime::now());
     fs::symlink_metadata(root.join(path)).ok().map(|stat| Signature::of(&stat, now))
 }
 

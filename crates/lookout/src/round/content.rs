@@ -15,7 +15,7 @@ use lookout_check::Cancel;
 use nix::fcntl::OFlag;
 
 /// Two writes this close together may get the same time stamp.
-const CLOCK_TICK: Duration = Duration::from_millis(20);
+pub(super) const CLOCK_TICK: Duration = Duration::from_millis(12);
 /// The same, on a file system that keeps no fractions of a second.
 const COARSE_CLOCK_TICK: Duration = Duration::from_secs(2);
 
@@ -51,19 +51,28 @@ impl Signature {
     /// Equal to no signature.
     pub(super) const UNKNOWN: u64 = 0;
 
-    pub(super) fn of(stat: &Metadata, now: SystemTime) -> Self {
+    /// `now` was read before `stat`.
+    pub(super) fn of(stat: &Metadata, now: u64) -> Self {
         let times = [stat.mtime(), stat.mtime_nsec(), stat.ctime(), stat.ctime_nsec()].map(i64::cast_unsigned);
         let value = [stat.ino(), stat.size(), stat.mode().into()].into_iter().chain(times).fold(0, mix) | 1;
         let tick = if stat.ctime_nsec() == 0 { COARSE_CLOCK_TICK } else { CLOCK_TICK };
-        let changed = Duration::from_secs(times[2]).saturating_add(Duration::from_nanos(times[3]));
-        let settled = now.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|now| now.abs_diff(changed) > tick);
-        Self { value, settled }
+        Self { value, settled: Duration::from_nanos(now.abs_diff(changed_at(stat))) > tick }
     }
 
     /// What to store beside a hash, so that a match later proves that the hash still holds.
     pub(super) fn to_remember(self) -> u64 {
         if self.settled { self.value } else { Self::UNKNOWN }
     }
+}
+
+/// Nanoseconds since the Unix epoch.
+pub(super) fn nanos(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
+}
+
+/// When the file or its attributes last changed, as in [`nanos`].
+pub(super) fn changed_at(stat: &Metadata) -> u64 {
+    stat.ctime().saturating_mul(1_000_000_000).saturating_add(stat.ctime_nsec()).cast_unsigned()
 }
 
 /// A fast hash step, the same in every build. It tells accidents apart, and nothing that is protected rests on it.

@@ -6,8 +6,11 @@ use std::{
     collections::HashSet,
     fs,
     io::{self, Write},
+    ops::Range,
     path::Path,
     sync::atomic::{AtomicU64, Ordering},
+    thread,
+    time::SystemTime,
 };
 
 use lookout_core::Files;
@@ -31,6 +34,8 @@ const ABSENT: u64 = 0;
 pub(super) struct Index {
     /// In the order of their keys.
     entries: Vec<Entry>,
+    /// When a check ran whose writes have not been absorbed yet.
+    unabsorbed: Range<u64>,
     unsaved: bool,
 }
 
@@ -55,7 +60,7 @@ impl Index {
             entry.look(&listing.root, Some(file), hashing);
             Entry { credited: entry.on_disk, original: entry.on_disk, ..entry }
         };
-        Self { entries: listing.files.iter().map(entry).collect(), unsaved: true }
+        Self { entries: listing.files.iter().map(entry).collect(), unabsorbed: 0..0, unsaved: true }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -63,18 +68,27 @@ impl Index {
     }
 
     pub(super) fn without(&self, keys: &HashSet<u64>) -> Self {
-        Self { entries: self.entries.iter().filter(|it| !keys.contains(&it.key)).copied().collect(), unsaved: true }
+        Self {
+            entries: self.entries.iter().filter(|it| !keys.contains(&it.key)).copied().collect(),
+            unabsorbed: 0..0,
+            unsaved: true,
+        }
     }
 
     /// Takes every difference from the last listing as the agent's work.
     pub(super) fn credit_to_agent(&mut self, listing: &Listing, hashing: Deadline) -> Files {
         let mut files = Files::default();
         let mut names = Vec::new();
-        self.update(listing, |entry, file, _| {
+        let check_ran = std::mem::take(&mut self.unabsorbed);
+        self.unsaved |= !check_ran.is_empty();
+        self.update(listing, |entry, file, is_new| {
+            entry.made_by_check |= is_new && file.is_some_and(|file| check_ran.contains(&file.created_at));
             if entry.made_by_check {
-                return true;
+                // Whichever walk follows a check forgets the files that are gone.
+                return file.is_some() || check_ran.is_empty();
             }
-            if entry.look(&listing.root, file, hashing) && entry.credited != entry.on_disk {
+            let by_agent = file.is_none_or(|file| !check_ran.contains(&file.changed_at));
+            if entry.look(&listing.root, file, hashing) && by_agent && entry.credited != entry.on_disk {
                 entry.credited = entry.on_disk;
                 files.changed += 1;
             }
@@ -105,6 +119,16 @@ impl Index {
         });
     }
 
+    /// Leaves it to the next round to take what was written between `since` and now as the check's doing.
+    ///
+    /// A file that the check deleted has no time stamp, and so counts as the agent's change, once.
+    pub(super) fn absorb_later(&mut self, since: SystemTime) {
+        self.unabsorbed = content::nanos(since)..content::nanos(SystemTime::now());
+        self.unsaved = true;
+        // Time stamps lag the clock, and the agent's next write must not get one from before now.
+        thread::sleep(content::CLOCK_TICK);
+    }
+
     /// Visits each path that the index or the listing has, with whether it is new, and keeps those that `visit` wants.
     fn update<'a>(&mut self, listing: &'a Listing, mut visit: impl FnMut(&mut Entry, Option<&'a Found>, bool) -> bool) {
         let mut entries = Vec::with_capacity(listing.files.len());
@@ -123,11 +147,13 @@ impl Index {
     pub(super) fn load(goal_dir: &Path) -> Option<Self> {
         let bytes = content::read(&goal_dir.join(FILE_NAME), MAX_INDEX_BYTES)?;
         let (body, checksum) = bytes.strip_prefix(HEADER)?.split_last_chunk::<{ blake3::OUT_LEN }>()?;
-        let entries = body.as_chunks::<8>().0.as_chunks::<WORDS_PER_ENTRY>().0.iter().map(|words| {
+        let ([since, until], words) = body.as_chunks::<8>().0.split_first_chunk()?;
+        let unabsorbed = u64::from_le_bytes(*since)..u64::from_le_bytes(*until);
+        let entries = words.as_chunks::<WORDS_PER_ENTRY>().0.iter().map(|words| {
             let [key, signature, on_disk, credited, original, made_by_check] = words.map(u64::from_le_bytes);
             Entry { key, signature, on_disk, credited, original, made_by_check: made_by_check != 0 }
         });
-        (blake3::hash(body) == *checksum).then(|| Self { entries: entries.collect(), unsaved: false })
+        (blake3::hash(body) == *checksum).then(|| Self { entries: entries.collect(), unabsorbed, unsaved: false })
     }
 
     pub(super) fn save(&self, goal_dir: &Path) -> io::Result<()> {
@@ -135,7 +161,8 @@ impl Index {
         if !self.unsaved {
             return Ok(());
         }
-        let mut body = Vec::with_capacity(self.entries.len() * WORDS_PER_ENTRY * 8);
+        let mut body = Vec::with_capacity((self.entries.len() + 1) * WORDS_PER_ENTRY * 8);
+        body.extend_from_slice([self.unabsorbed.start, self.unabsorbed.end].map(u64::to_le_bytes).as_flattened());
         for &Entry { key, signature, on_disk, credited, original, made_by_check } in &self.entries {
             let words: [u64; WORDS_PER_ENTRY] = [key, signature, on_disk, credited, original, made_by_check.into()];
             body.extend_from_slice(words.map(u64::to_le_bytes).as_flattened());

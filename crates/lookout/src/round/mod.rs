@@ -18,7 +18,7 @@ use std::{
     io::{self, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use lookout_check::{Cancel, Ending, Error, Job, Lines, Sandbox};
@@ -38,8 +38,8 @@ const WALK_TIME: Duration = Duration::from_secs(5);
 const HASH_TIME: Duration = Duration::from_secs(2);
 /// The same for all files, while `set` waits.
 const SURVEY_HASH_TIME: Duration = Duration::from_millis(300);
-/// A pass nearly always ends the goal, so a second walk is worth it only in a workspace this small.
-const MAX_FILES_WALKED_AFTER_PASS: usize = 5000;
+/// In a larger workspace, what a check wrote is told by its time stamps in the next round. That halves the cost.
+const MAX_FILES_WALKED_TWICE: usize = 10_000;
 const DOCUMENT: &str = "goal.md";
 
 /// A workspace as it is when a goal is set.
@@ -148,6 +148,7 @@ impl Round<'_> {
             };
         };
         let root = folder.canonicalize().unwrap_or_else(|_| folder.into());
+        let began = SystemTime::now();
         let listing = self.list(&root);
         self.go_on()?;
 
@@ -183,10 +184,11 @@ impl Round<'_> {
         }
         if let Some(index) = &mut index
             && evidence.check.is_some()
-            && (!passed || index.len() <= MAX_FILES_WALKED_AFTER_PASS)
-            && let Some(listing) = self.list(&root)
         {
-            index.absorb(&listing, self.deadline(HASH_TIME));
+            match (index.len() <= MAX_FILES_WALKED_TWICE).then(|| self.list(&root)).flatten() {
+                Some(listing) => index.absorb(&listing, self.deadline(HASH_TIME)),
+                None => index.absorb_later(began),
+            }
         }
         self.go_on()?;
         if let Some(Err(error)) = index.map(|index| index.save(goal_dir)) {

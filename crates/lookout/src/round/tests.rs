@@ -131,6 +131,33 @@ fn what_a_check_writes_is_not_progress() {
 }
 
 #[test]
+fn time_stamps_tell_what_a_check_wrote_where_there_is_no_second_walk() {
+    let workspace = Workspace::with(&[("old.log", "0"), ("a", "0")]);
+    workspace.set("true", &[]).unwrap();
+    let round = |number: u32| {
+        let began = SystemTime::now();
+        let mut index = Index::load(&workspace.goal_dir).unwrap();
+        let files = index.credit_to_agent(&workspace.list(), ample());
+        // Stamps lag the clock, by less than the walk of a large workspace takes.
+        let stamp = || content::changed_at(&fs::metadata(workspace.root.join("old.log")).unwrap());
+        while stamp() < content::nanos(began) {
+            workspace.write("old.log", &number.to_string());
+        }
+        workspace.write(&format!("report-{number}"), "");
+        index.absorb_later(began);
+        index.save(&workspace.goal_dir).unwrap();
+        files
+    };
+    let first = round(1);
+    assert_eq!(round(2), first);
+    workspace.write("report-1", "the agent ran the check too");
+    assert_eq!(round(3), first);
+    workspace.write("a", "1");
+    workspace.write("b", "1");
+    assert_eq!(round(4).names, ["a", "b"]);
+}
+
+#[test]
 fn a_damaged_index_is_no_index() {
     let workspace = Workspace::with(&[("a", "one")]);
     workspace.set("true", &[]).unwrap();

@@ -54,6 +54,9 @@ pub(super) struct Found {
     pub(super) key: u64,
     pub(super) signature: Signature,
     pub(super) executable: bool,
+    pub(super) changed_at: u64,
+    /// The same as `changed_at` where the file system does not record it.
+    pub(super) created_at: u64,
 }
 
 impl Listing {
@@ -79,7 +82,7 @@ pub(super) fn list(root: &Path, scope: Scope, deadline: Deadline) -> Option<List
         root_length: prefix_length(root),
         scope,
         deadline,
-        now: SystemTime::now(),
+        now: content::nanos(SystemTime::now()),
         entries: AtomicUsize::new(0),
         queue: Mutex::new(Queue { folders: vec![Folder { path: root.into(), rules }], busy: 0, given_up: false }),
         queue_changed: Condvar::new(),
@@ -114,7 +117,7 @@ struct Walk<'a> {
     root_length: usize,
     scope: Scope<'a>,
     deadline: Deadline<'a>,
-    now: SystemTime,
+    now: u64,
     entries: AtomicUsize,
     queue: Mutex<Queue>,
     queue_changed: Condvar,
@@ -208,6 +211,8 @@ impl Walk<'_> {
                         key: content::key(relative),
                         signature: Signature::of(&stat, self.now),
                         executable: stat.permissions().mode() & 0o100 != 0,
+                        changed_at: content::changed_at(&stat),
+                        created_at: stat.created().map_or(content::changed_at(&stat), content::nanos),
                     });
                 }
             }
