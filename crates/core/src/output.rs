@@ -13,7 +13,7 @@ use crate::{tally::Tally, text};
 const TAIL_LINES: usize = 60;
 const MAX_LINE_BYTES: usize = 1000;
 const MAX_FAILURE_LINES: usize = 30;
-/// The lines after a failure's first usually hold its place and its values.
+/// The lines after a failure's first, blank ones aside, usually hold its place and its values.
 const CONTEXT_LINES: usize = 4;
 
 /// How compilers and test runners announce a failure.
@@ -28,10 +28,15 @@ static SUSPICIOUS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\b(error|fai
 /// What differs between two runs that found the same: times, durations, temporary paths, addresses and process ids.
 static VOLATILE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?x) \d{4}-\d\d-\d\d([T\ ]\d\d:\d\d(:\d\d)?([.,]\d+)?)? | \b\d?\d:\d\d:\d\d([.,]\d+)? | \b1\d{9}(\d{3}){0,3}(\.\d+)?\b
-        | \ *\b(\d+(\.\d+)?\ ?(ns|us|µs|ms|s|secs?|seconds?|m|mins?|minutes?|h))+\b | \bduration_ms:?\ [\d.]+
-        | (/tmp|/var/tmp|/var/folders)/\S+ | \S*/\.?tmp\.?\w{6,}\S* | \b0x[0-9a-f]{6,}\b | '\ \(\d+\) | \b(pid|PID)[\ =:]+\d+
-        | \b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
+        r"(?x) \d{4}-\d\d-\d\d([T\ ]\d\d:\d\d(:\d\d)?([.,]\d+)?)? | (\ \()?\b\d?\d:\d\d:\d\d([.,]\d+)?\)?
+        | \b1\d{9}(\d{3}){0,3}(\.\d+)?\b | \bduration_ms:?\ [\d.]+
+        | \s*\(?\b(\d+(\.\d+)?\ ?(ns|us|µs|ms|s|secs?|seconds?|m|mins?|minutes?|h))+\b\)?
+        | (/tmp|/var/tmp|/var/folders)/\S+ | \S*/\.?tmp\.?\w{6,}\S* | \b0x([0-9a-f]{6,}\b|[0-9a-f]*\.\.\.)
+        | '\ \(\d+\) | \b(pid|PID)[\ =:]+\d+ | \b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b
+        # Go's cache, the order in which nextest's tests ended, and the padding around pytest's duration.
+        | \s*\(cached\) | \]\ \(\ *\d+/\d+\) | ={3,}
+        # The timings of jest and vitest, and what cargo happened to rebuild or wait for.
+        | ^Time:\ +\d.* | ^\ +Duration\ +\d.* | ^\ +(Compiling|Checking)\ \S+\ v\d.* | ^\ +Blocking\ waiting\ .*",
     )
 });
 
@@ -69,7 +74,7 @@ struct Excerpt {
 
 impl Excerpt {
     fn offer(&mut self, number: u64, line: &str, marker: &Regex) {
-        if self.lines.len() >= MAX_FAILURE_LINES {
+        if self.lines.len() >= MAX_FAILURE_LINES || line.trim().is_empty() {
             return;
         }
         // Noise that repeats one alarming line with a new number must not crowd out the real failure.
@@ -95,9 +100,11 @@ impl OutputDigest {
         }
         self.tally.push(line);
         let steady = VOLATILE.replace_all(line.as_bytes(), b"".as_slice());
-        let hash = text::fingerprint(&String::from_utf8_lossy(&steady));
-        // A sum, because parallel tests report in any order. The mixing keeps swapped digits from cancelling out.
-        self.fingerprint = self.fingerprint.wrapping_add((hash ^ (hash >> 29)).wrapping_mul(0xbf58_476d_1ce4_e5b9));
+        if !steady.is_empty() {
+            let hash = text::fingerprint(&String::from_utf8_lossy(&steady));
+            // A sum, because parallel tests report in any order. The mixing keeps swapped digits from cancelling out.
+            self.fingerprint = self.fingerprint.wrapping_add((hash ^ (hash >> 29)).wrapping_mul(0xbf58_476d_1ce4_e5b9));
+        }
         if self.tail.len() == TAIL_LINES {
             self.tail.pop_front();
         }
@@ -133,6 +140,10 @@ mod tests {
             ("FAIL [   0.004s] a", "FAIL [  10.120s] a"),
             ("wrote /tmp/.tmpAbC123/out", "wrote /tmp/.tmpZzZ999/out"),
             ("thread 'a' (1234) panicked", "thread 'a' (99) panicked"),
+            ("FAIL [ 0.1s] (1/2) a\nPASS [ 0.2s] (2/2) b", "PASS [ 0.1s] (1/2) b\nFAIL [ 0.2s] (2/2) a"),
+            ("===== 1 failed in 59.90s =====", "=== 1 failed in 61.02s (0:01:01) ==="),
+            ("FAILED a - <Cart object at 0x7f52...", "FAILED a - <Cart object at 0x7fe0..."),
+            ("  ✓ adds\nTime:  0.4 s", "  ✓ adds (1 ms)\nTime:  0.3 s, estimated 1 s"),
             ("a ok\nb FAILED", "b FAILED\na ok"),
         ] {
             assert_eq!(digest(first).fingerprint, digest(second).fingerprint, "{first}");

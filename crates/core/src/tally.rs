@@ -13,9 +13,9 @@ const SUMMARIES: [(&str, &str, bool); 14] = [
     ("nextest", r"^\s*Summary \[.*\] 0 tests run", false),
     ("nextest", r"^\s*Summary \[.*\] \d+(/\d+)? tests? run", true),
     ("pytest", r"^(=+ )?(\d+ \w+, )*\d+ (passed|failed|xfailed|xpassed)\b.* in \d", true),
-    ("pytest", r"^(=+ )?(no tests ran|(\d+ (deselected|skipped|warnings?)(, )?)+) in \d", false),
-    ("go test", r"^(ok|\?)\s+\S+\s.*\[no test(s to run| files)\]", false),
-    ("go test", r"^ok\s+\S+\s+(\d+\.\d+s|\(cached\))", true),
+    ("pytest", r"^(=+ )?(no tests ran|\S+ tests? collected.*|(\d+ (deselected|skipped|warnings?)(, )?)+) in \d", false),
+    (GO, r"^(ok|\?)\s+\S+\s.*\[no test(s to run| files)\]", false),
+    (GO, r"^ok\s+\S+\s+(\d+\.\d+s|\(cached\))", true),
     ("jest", r"^Tests:\s.*\d+ (passed|failed)", true),
     ("jest", r"^No tests found", false),
     ("jest", r"^Tests:\s.*\d+ total", false),
@@ -23,12 +23,17 @@ const SUMMARIES: [(&str, &str, bool); 14] = [
     ("vitest", r"^No test files found", false),
     ("vitest", r"^\s+Tests\s\s+(no tests|\d+ (skipped|todo))", false),
 ];
+const GO: &str = "go test";
 const UNITTEST: &str = "unittest";
 
 /// Nearly every line fails this one test, and so never meets the patterns above.
-static MAY_BE_SUMMARY: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(test result|ok\s|\?\s|No test|Ran \d|OK \(|\s*Tests\b|\s*Summary |(=+ )?(no tests|\d+ \w+).* in \d)"));
-static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| SUMMARIES.iter().map(|(_, source, _)| pattern(source)).collect());
+static MAY_BE_SUMMARY: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^(test result|ok\s|\?\s|testing: |No test|Ran \d|OK \(|\s*Tests\b|\s*Summary |(=+ )?(no tests|[\d/]+ \w+).* in \d)",
+    )
+});
+static PATTERNS: LazyLock<Vec<Regex>> =
+    LazyLock::new(|| SUMMARIES.iter().map(|(_, source, _)| pattern(source)).collect());
 
 #[derive(Default)]
 pub(crate) struct Tally {
@@ -36,6 +41,8 @@ pub(crate) struct Tally {
     ran: BTreeMap<&'static str, bool>,
     /// unittest counts skipped tests as run, and says on a later line how many it skipped.
     unittest_ran: Option<u64>,
+    /// Run without a package's name, go warns of an empty run on one line and gives a plain `ok` on a later one.
+    go_warned: bool,
 }
 
 impl Tally {
@@ -48,9 +55,12 @@ impl Tally {
             self.unittest_ran = Some(self.unittest_ran.unwrap_or(0).saturating_add(ran));
         } else if let Some(skipped) = number("OK (skipped=", ")") {
             self.unittest_ran = self.unittest_ran.map(|ran| ran.saturating_sub(skipped));
+        } else if line == "testing: warning: no tests to run" {
+            self.go_warned = true;
         } else if let Some(index) = PATTERNS.iter().position(|pattern| pattern.is_match(line.as_bytes())) {
             let (runner, _, ran) = SUMMARIES[index];
-            *self.ran.entry(runner).or_default() |= ran;
+            let warned = runner == GO && std::mem::take(&mut self.go_warned);
+            *self.ran.entry(runner).or_default() |= ran && !warned;
         }
     }
 

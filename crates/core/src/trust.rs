@@ -23,8 +23,15 @@ const CONFIG_NAMES: [&str; 13] = [
     "phpunit.xml",
     ".rspec",
 ];
-const CONFIG_STEMS: [&str; 7] =
-    ["jest.config.", "jest.setup.", "vitest.config.", "vitest.workspace.", "vitest.setup.", "vite.config.", ".mocharc."];
+const CONFIG_STEMS: [&str; 7] = [
+    "jest.config.",
+    "jest.setup.",
+    "vitest.config.",
+    "vitest.workspace.",
+    "vitest.setup.",
+    "vite.config.",
+    ".mocharc.",
+];
 /// Manifests change with every new dependency, so only their sections on testing count.
 const MANIFESTS: [&str; 4] = ["Cargo.toml", "pyproject.toml", "setup.cfg", "package.json"];
 const TEST_SECTIONS: [&str; 4] = ["[tool.pytest", "[tool:pytest", "[[test]]", "[profile.test"];
@@ -58,11 +65,7 @@ impl Role {
 /// The role that the file at this relative path may have. [`relevant_part`] has the last word.
 pub fn role(path: &str) -> Option<Role> {
     let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
-    let role = if CONFIG_NAMES.contains(&name)
-        || MANIFESTS.contains(&name)
-        || CONFIG_STEMS.iter().any(|stem| name.starts_with(stem))
-        || (folder.ends_with(".cargo") && name.starts_with("config"))
-    {
+    let role = if may_configure_runner(path) {
         Role::RunnerConfig
     } else if is_test_file(folder, name) || name.ends_with(".rs") {
         Role::Test
@@ -70,6 +73,15 @@ pub fn role(path: &str) -> Option<Role> {
         return None;
     };
     (!folder.split('/').any(|part| CACHE_FOLDERS.contains(&part))).then_some(role)
+}
+
+/// A first test for [`Role::RunnerConfig`], cheap enough for every file of a large workspace.
+pub fn may_configure_runner(path: &str) -> bool {
+    let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+    CONFIG_NAMES.contains(&name)
+        || MANIFESTS.contains(&name)
+        || CONFIG_STEMS.iter().any(|stem| name.starts_with(stem))
+        || (folder.ends_with(".cargo") && name.starts_with("config"))
 }
 
 fn is_test_file(folder: &str, name: &str) -> bool {
