@@ -1,0 +1,120 @@
+//! `lookout setup codex`: puts lookout's tools and stop hooks into Codex's `config.toml`, and takes them out again.
+
+mod entries;
+mod file;
+mod server;
+mod splice;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+
+use self::{entries::Settings, file::ConfigFile, server::Server};
+use super::Config;
+
+/// How Codex is to run lookout.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Invocation {
+    pub program: PathBuf,
+    /// lookout's own `--home`.
+    pub home: Option<PathBuf>,
+    /// The name of this Codex among lookout's hosts.
+    pub host: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Action {
+    pub remove: bool,
+    pub dry_run: bool,
+}
+
+/// Returns what was changed, as lines for a person. It blocks, and must be called outside any async runtime.
+pub fn run(config: &Config, lookout: &Invocation, action: Action) -> Result<Vec<String>, String> {
+    let mut file = ConfigFile::read(&config.home)?;
+    let done = change(config, lookout, action, &mut file);
+    done.map_err(|cause| match file.restore() {
+        Ok(()) => format!("{cause}; {} is as it was", file.path().display()),
+        Err(also) => format!("{cause}; undoing the change failed too: {also}"),
+    })
+}
+
+fn change(config: &Config, lookout: &Invocation, action: Action, file: &mut ConfigFile) -> Result<Vec<String>, String> {
+    let mut settings = Settings::new(file.original(), file.path())?;
+    if action.remove {
+        settings.remove()?;
+    } else {
+        settings.install(lookout)?;
+    }
+    let notes = match action {
+        Action { dry_run: true, remove: true } => Vec::new(),
+        Action { dry_run: true, remove: false } => {
+            // Codex is not asked, because starting it writes to its home.
+            settings.foresee_trust();
+            Vec::new()
+        }
+        Action { remove: true, .. } if settings.changes().is_empty() => Vec::new(),
+        Action { remove: true, .. } => {
+            file.write(settings.text().as_deref())?;
+            server::block_on(reload_daemon(config))?
+        }
+        Action { remove: false, .. } => server::block_on(write_and_trust(config, file, &mut settings))??,
+    };
+    let (path, changes) = (file.path().display(), settings.changes());
+    let heading = match action {
+        Action { remove: true, .. } if changes.is_empty() => format!("Nothing to remove: lookout is not in {path}."),
+        _ if changes.is_empty() => format!("Nothing to change: lookout is already set up in {path}."),
+        Action { dry_run: true, .. } => format!("Would change {path}:"),
+        Action { dry_run: false, .. } => format!("Changed {path}:"),
+    };
+    let changes = changes.iter().map(|change| format!("  {}", change.words(action.dry_run)));
+    Ok([heading].into_iter().chain(changes).chain(notes).collect())
+}
+
+/// Only Codex can say what a hook's hash is, and only once the hook is in the file. Hence the two writes.
+async fn write_and_trust(
+    config: &Config,
+    file: &mut ConfigFile,
+    settings: &mut Settings,
+) -> Result<Vec<String>, String> {
+    file.write(settings.text().as_deref())?;
+    let mut server = match Server::daemon(config).await? {
+        Some(daemon) => daemon,
+        None => Server::start(config).await?,
+    };
+    let trusted = trust(&mut server, file, settings).await;
+    server.close().await;
+    trusted
+}
+
+async fn trust(server: &mut Server, file: &mut ConfigFile, settings: &mut Settings) -> Result<Vec<String>, String> {
+    let mut notes = settings.trust(&server.hooks(file.folder()).await?)?;
+    file.write(settings.text().as_deref())?;
+    if !settings.changes().is_empty() {
+        notes.push(if server.is_daemon() {
+            reloaded(server.reload().await)
+        } else {
+            "Codex reads this when it next starts.".into()
+        });
+    }
+    Ok(notes)
+}
+
+async fn reload_daemon(config: &Config) -> Vec<String> {
+    match Server::daemon(config).await {
+        Ok(None) => Vec::new(),
+        Ok(Some(mut daemon)) => {
+            let outcome = daemon.reload().await;
+            daemon.close().await;
+            vec![reloaded(outcome)]
+        }
+        Err(cause) => vec![reloaded(Err(cause))],
+    }
+}
+
+/// The file is right by now, so a daemon that does not reload is no reason to undo it.
+fn reloaded(outcome: Result<(), String>) -> String {
+    match outcome {
+        Ok(()) => "Codex's running daemon has taken this up. A Codex outside the daemon needs a restart.".into(),
+        Err(cause) => format!("Codex's running daemon has not taken this up: {cause}."),
+    }
+}
