@@ -1,0 +1,64 @@
+//! The agent daemons that lookout attaches to. Each folder turns one wire format into the core's events, and the
+//! core's messages into that daemon's calls. None holds a goal rule.
+
+pub mod codex;
+mod driver;
+mod handle;
+pub mod jsonl;
+mod lines;
+mod permit;
+mod port;
+mod wake;
+
+use std::collections::HashMap;
+
+use lookout_core::Capabilities;
+use tokio::sync::mpsc;
+
+pub use crate::{
+    handle::{Follow, HostHandle, Link},
+    permit::Permit,
+    port::{Batch, Report},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HostConfig {
+    Codex(codex::Config),
+    Jsonl(jsonl::Config),
+}
+
+/// A host's stored places in its logs, by a key of its own choosing.
+pub type Cursors = HashMap<String, String>;
+
+impl HostConfig {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Codex(_) => "codex",
+            Self::Jsonl(_) => "jsonl",
+        }
+    }
+
+    pub fn capabilities(&self) -> Capabilities {
+        match self {
+            Self::Codex(_) => codex::CAPABILITIES,
+            Self::Jsonl(config) => config.capabilities(),
+        }
+    }
+
+    /// The variable in which this kind of host tells an agent's commands that agent's id.
+    pub fn caller_variable(&self) -> Option<&'static str> {
+        match self {
+            Self::Codex(_) => Some(codex::CALLER_VARIABLE),
+            Self::Jsonl(_) => None,
+        }
+    }
+
+    /// Starts the host on a thread of its own, so that a slow one holds up nothing else. It stops with its handle.
+    pub fn start(&self, name: &str, cursors: Cursors, reports: mpsc::Sender<Report>) -> std::io::Result<HostHandle> {
+        let port = port::Port::new(name, reports);
+        match self.clone() {
+            Self::Codex(config) => driver::start(port, move |port| codex::Codex::new(config, &cursors, port)),
+            Self::Jsonl(config) => driver::start(port, move |port| jsonl::Jsonl::new(config, &cursors, port)),
+        }
+    }
+}

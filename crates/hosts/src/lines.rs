@@ -1,0 +1,72 @@
+//! Reads whole lines from a growing file, in bounded memory, from a position that can be stored.
+
+use std::{fs::File, io, os::unix::fs::FileExt};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) const MAX_LINE_BYTES: usize = 16 * 1024 * 1024;
+/// How much one call reads, unless a single line is longer.
+const CHUNK_BYTES: usize = 256 * 1024;
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Position {
+    pub offset: u64,
+    /// How many lines lie before the offset.
+    pub line: u64,
+    /// The offset is inside a line that is too long.
+    skipping: bool,
+}
+
+pub(crate) struct Line<'a> {
+    pub number: u64,
+    /// `None` for a line over [`MAX_LINE_BYTES`].
+    pub bytes: Option<&'a [u8]>,
+}
+
+impl Position {
+    /// Gives the next lines that are not blank to `each`, and says whether more can be read at once.
+    /// Half a line waits for its end, unless the file is `finished`.
+    pub(crate) fn read(&mut self, file: &File, finished: bool, mut each: impl FnMut(Line<'_>)) -> io::Result<bool> {
+        let unread = usize::try_from(file.metadata()?.len().saturating_sub(self.offset)).unwrap_or(usize::MAX);
+        let mut buffer = Vec::new();
+        let mut complete = None;
+        while complete.is_none() && buffer.len() < unread && buffer.len() <= MAX_LINE_BYTES + 1 {
+            let had = buffer.len();
+            buffer.resize(had + CHUNK_BYTES.min(unread - had), 0);
+            let got = file.read_at(&mut buffer[had..], self.offset + had as u64)?;
+            buffer.truncate(had + got);
+            if got == 0 {
+                return Ok(false);
+            }
+            complete = memchr::memrchr(b'\n', &buffer[had..]).map(|at| had + at + 1);
+        }
+        let more = buffer.len() < unread;
+        if finished && !more && !buffer.is_empty() {
+            complete = Some(buffer.len());
+        }
+        let Some(complete) = complete else {
+            if self.skipping || buffer.len() > MAX_LINE_BYTES + 1 {
+                if !std::mem::replace(&mut self.skipping, true) {
+                    each(Line { number: self.line + 1, bytes: None });
+                }
+                self.offset += buffer.len() as u64;
+            }
+            return Ok(more);
+        };
+        let mut start = 0;
+        let unterminated = (buffer[complete - 1] != b'\n').then_some(complete);
+        for end in memchr::memchr_iter(b'\n', &buffer[..complete]).chain(unterminated) {
+            let line = &buffer[start..end];
+            let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
+            self.line += 1;
+            if !std::mem::take(&mut self.skipping) && !line.is_empty() {
+                each(Line { number: self.line, bytes: (line.len() <= MAX_LINE_BYTES).then_some(line) });
+            }
+            start = end + 1;
+        }
+        self.offset += complete as u64;
+        Ok(more)
+    }
+}

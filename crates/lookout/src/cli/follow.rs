@@ -1,0 +1,171 @@
+//! `wait` and `logs`: the commands that stay with a goal, through restarts of the service.
+
+use std::{
+    fs::File,
+    io::{IsTerminal, Read, Write},
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use lookout_core::{Status, text, units};
+use serde_json::json;
+
+use super::{
+    Printer, page,
+    style::{CAUTION, FAINT, PLAIN, of_status, paint},
+};
+use crate::{
+    client::{Answers, Client},
+    error::{Error, Result},
+    protocol::Command,
+    round,
+    view::GoalView,
+};
+
+const TICK: Duration = Duration::from_millis(200);
+const FIRST_ANSWER_WITHIN: Duration = Duration::from_secs(120);
+const EXIT_TIMED_OUT: u8 = 124;
+/// Clears the live line. Wrapping is off while it is drawn, so it is one line however narrow the terminal.
+const CLEAR_LINE: &str = "\r\x1b[2K";
+
+/// A goal as the service last told of it.
+struct Watch<'a> {
+    client: &'a Client,
+    goal: GoalView,
+    answers: Option<Answers>,
+}
+
+impl<'a> Watch<'a> {
+    fn start(client: &'a Client, goal: String) -> Result<Self> {
+        let mut answers = client.open(Command::Watch { goal })?;
+        let goal = answers
+            .next(Some(FIRST_ANSWER_WITHIN))?
+            .ok_or_else(|| Error::Unavailable("the service does not answer".into()))?;
+        Ok(Self { client, goal, answers: Some(answers) })
+    }
+
+    /// Waits at most a tick for a change. A service that is away is looked for again.
+    fn tick(&mut self) -> Result<()> {
+        let answers =
+            self.answers.take().map_or_else(|| self.client.open(Command::Watch { goal: self.goal.id.to_string() }), Ok);
+        match answers.and_then(|mut answers| Ok((answers.next(Some(TICK))?, answers))) {
+            Ok((goal, answers)) => {
+                self.answers = Some(answers);
+                if let Some(goal) = goal {
+                    self.goal = goal;
+                }
+            }
+            Err(Error::Unavailable(_)) => std::thread::sleep(TICK),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+}
+
+/// Returns the exit code. `duplicate` is that of the `set` before it.
+pub(super) fn wait(
+    client: &Client,
+    goal: String,
+    timeout: Option<Duration>,
+    printer: Printer,
+    duplicate: Option<bool>,
+) -> Result<u8> {
+    let began = Instant::now();
+    let mut watch = Watch::start(client, goal)?;
+    let mut progress = (std::io::stderr().is_terminal() && !printer.json).then(|| Progress::new(&watch.goal));
+    while watch.goal.status.is_open() && timeout.is_none_or(|timeout| began.elapsed() < timeout) {
+        watch.tick()?;
+        progress.iter_mut().for_each(|progress| progress.draw(&watch, began.elapsed()));
+    }
+    drop(progress);
+    let goal = GoalView { duplicate, ..watch.goal };
+    printer.print(&goal, page::outcome);
+    Ok(match goal.status {
+        Status::Met => 0,
+        Status::Blocked => 3,
+        Status::Stuck => 4,
+        Status::Limited => 5,
+        Status::Broken => 6,
+        Status::Cleared => 7,
+        Status::Active | Status::Waiting | Status::Paused => EXIT_TIMED_OUT,
+    })
+}
+
+/// A line for each checked turn, and under them one that is redrawn.
+struct Progress {
+    turns_shown: usize,
+}
+
+impl Progress {
+    fn new(goal: &GoalView) -> Self {
+        Self { turns_shown: goal.turn_log.as_ref().map_or(0, Vec::len) }
+    }
+
+    fn draw(&mut self, watch: &Watch<'_>, waited: Duration) {
+        let goal = &watch.goal;
+        let mut lines = String::new();
+        let turns = goal.turn_log.as_deref().unwrap_or_default();
+        for (index, turn) in turns.iter().enumerate().skip(self.turns_shown) {
+            let is_settled = turn.files_changed.is_some() || turn.check.is_some() || turn.status != "completed";
+            if !is_settled && index + 1 == turns.len() && goal.status.is_open() {
+                break;
+            }
+            let check =
+                turn.check.as_ref().map(|check| format!(", check: {}", page::check_words(check))).unwrap_or_default();
+            lines += &format!("  turn {} {}, {} tokens{check}\n", turn.number, turn.status, units::tokens(turn.tokens));
+            self.turns_shown = index + 1;
+        }
+        let state = match watch.answers {
+            Some(_) => format!("{}: {}", paint(of_status(goal.status), goal.status), paint(PLAIN, &goal.reason)),
+            None => paint(CAUTION, "the service is not running; the goal carries on when it does"),
+        };
+        let clock = paint(FAINT, format!("[{}]", units::duration(waited.as_secs() * units::SECOND)));
+        let _ = write!(std::io::stderr(), "{CLEAR_LINE}{lines}\x1b[?7l");
+        let _ = write!(anstream::stderr(), "  {clock} {state}");
+        let _ = write!(std::io::stderr(), "\x1b[?7h");
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        let _ = write!(std::io::stderr(), "{CLEAR_LINE}");
+    }
+}
+
+pub(super) fn logs(client: &Client, goal: String, follow: bool, printer: Printer) -> Result<()> {
+    let mut watch = Watch::start(client, goal)?;
+    let folder = client.home.goal_folder(watch.goal.id);
+    let mut open: Option<(PathBuf, File)> = None;
+    loop {
+        let is_last_look = !follow || !watch.goal.status.is_open();
+        let latest = round::latest_log(&folder).filter(|latest| open.as_ref().is_none_or(|(path, _)| path != latest));
+        let mut reader_is_there = open.as_mut().is_none_or(|(path, file)| print_new(&watch.goal, path, file, printer));
+        if let Some(path) = latest {
+            let file = File::open(&path).map_err(Error::cannot(format_args!("read {}", path.display())))?;
+            let (path, file) = open.insert((path, file));
+            reader_is_there &= print_new(&watch.goal, path, file, printer);
+        }
+        if is_last_look || !reader_is_there {
+            break;
+        }
+        watch.tick()?;
+    }
+    if open.is_none() {
+        printer.print(&json!({"goal": watch.goal.id, "log": null, "output": ""}), |_| {
+            format!("{} has no check output yet.", watch.goal.id)
+        });
+    }
+    Ok(())
+}
+
+/// Prints what a log has gained, and says whether anyone still reads it.
+fn print_new(goal: &GoalView, path: &Path, file: &mut File, printer: Printer) -> bool {
+    let mut bytes = Vec::new();
+    if file.read_to_end(&mut bytes).is_err() || bytes.is_empty() {
+        return true;
+    }
+    let output = text::printable(&String::from_utf8_lossy(&anstream::adapter::strip_bytes(&bytes).into_vec()));
+    let text =
+        if printer.json { format!("{}\n", json!({"goal": goal.id, "log": path, "output": output})) } else { output };
+    std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()).is_ok()
+}

@@ -1,0 +1,162 @@
+//! The command line: turns arguments into requests, and answers into text or JSON.
+
+mod args;
+mod follow;
+mod page;
+mod style;
+mod tables;
+
+use std::{
+    io::{Read, Write},
+    process::ExitCode,
+    time::Duration,
+};
+
+use clap::Parser;
+use lookout_core::{MAX_TEXT_BYTES, Options, Spec, environment::Environment, text};
+use serde::Serialize;
+use serde_json::json;
+
+use self::args::{Cli, Verb};
+use crate::{
+    client::{self, Client},
+    error::{Error, Result},
+    home::Home,
+    hook, mcp,
+    protocol::{Command, Whom},
+    service, setup,
+    view::{AgentView, GoalView, StatusView},
+};
+
+pub(crate) fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // To a host, exit 2 from a hook means "go on", so a usage error would trap its agent in a loop.
+        Err(error) if error.use_stderr() && is_hook() => return hook::let_go(&error.to_string()),
+        Err(error) => error.exit(),
+    };
+    ExitCode::from(run(cli).unwrap_or_else(|error| {
+        let _ = writeln!(
+            anstream::stderr(),
+            "{} {}",
+            style::paint(style::BAD, "error:"),
+            text::printable(&error.to_string())
+        );
+        error.exit_code()
+    }))
+}
+
+fn is_hook() -> bool {
+    let matches = <Cli as clap::CommandFactory>::command().ignore_errors(true).try_get_matches();
+    matches.is_ok_and(|matches| matches.subcommand_name() == Some("hook"))
+}
+
+/// Prints for a person or for a script.
+#[derive(Clone, Copy)]
+struct Printer {
+    json: bool,
+}
+
+impl Printer {
+    fn print<T: Serialize>(self, value: &T, for_people: impl FnOnce(&T) -> String) {
+        let text = if self.json { serde_json::to_string(value).unwrap_or_default() } else { for_people(value) };
+        // A reader that has had enough, as `head` has, is no failure.
+        let _ = match self.json {
+            true => writeln!(std::io::stdout(), "{text}"),
+            false => writeln!(anstream::stdout(), "{}", text.trim_end()),
+        };
+    }
+}
+
+fn run(cli: Cli) -> Result<u8> {
+    let home = Home::new(cli.home.as_deref());
+    if let Verb::Hook { host } = &cli.command {
+        hook::run(home, host.as_deref());
+        return Ok(0);
+    }
+    let client = Client::new(home?, client::claim(cli.caller));
+    let printer = Printer { json: cli.json };
+    let control = |command| client.ask(command).map(|goal| printer.print(&goal, page::outcome));
+    match cli.command {
+        Verb::Hook { .. } => {}
+        Verb::Serve => service::serve(client.home)?,
+        Verb::Mcp { host } => mcp::serve(client, host)?,
+        Verb::Setup { host, dry_run, remove } => {
+            let changes = setup::run(&client, &host, dry_run, remove)?;
+            printer.print(&json!({"host": host, "dry_run": dry_run, "changes": changes}), |_| {
+                text::printable(&changes.join("\n"))
+            });
+        }
+        Verb::Status => printer.print::<StatusView>(&client.ask(Command::Status)?, tables::status),
+        Verb::Agents => printer.print::<Vec<AgentView>>(&client.ask(Command::Agents)?, |agents| tables::agents(agents)),
+        Verb::List { all } => {
+            printer.print::<Vec<GoalView>>(&client.ask(Command::List { all })?, |goals| tables::goals(goals, all))
+        }
+        Verb::Show { goal } => printer.print(&client.ask(Command::Show { goal })?, page::whole),
+        Verb::Logs { goal, follow } => follow::logs(&client, goal, follow, printer)?,
+        Verb::Wait { goal, timeout } => {
+            return follow::wait(&client, goal, timeout.map(Duration::from_millis), printer, None);
+        }
+        Verb::Pause { goal } => control(Command::Pause { goal })?,
+        Verb::Resume { goal, reset_budget } => control(Command::Resume { goal, reset_budget })?,
+        Verb::Clear { goal } => control(Command::Clear { goal })?,
+        Verb::Report { status, note } => {
+            let kind = status.into();
+            printer.print(&client.ask(Command::Report { kind, note })?, |goal| mcp::reported(goal, kind));
+        }
+        Verb::Edit { goal, text, terms } => {
+            let options = Box::new(terms.into_options(text.map(read_text).transpose()?));
+            if *options == Options::default() {
+                return Err(Error::Usage(
+                    "nothing to change; give a new text or an option, as `lookout edit --help` lists".into(),
+                ));
+            }
+            let environment = options.env.is_some().then(|| environment(&options)).transpose()?;
+            printer
+                .print(&client.ask(Command::Edit { goal, options, environment })?, |goal| page::terms(goal, "changed"));
+        }
+        Verb::Set { agent, text, terms, wait } => {
+            let options = Box::new(terms.into_options(Some(read_text(text)?)));
+            Spec::default().with(&options).validate()?;
+            let environment = environment(&options)?;
+            let goal: GoalView = client.ask(Command::Set { whom: Whom::Agent(agent), options, environment })?;
+            if !(wait && printer.json) {
+                printer.print(&goal, |goal| page::just_set(goal, wait));
+            }
+            if wait {
+                return follow::wait(&client, goal.id.to_string(), None, printer, goal.duplicate);
+            }
+        }
+    }
+    Ok(0)
+}
+
+fn read_text(text: String) -> Result<String> {
+    if text != "-" {
+        return Ok(text);
+    }
+    // Twice the limit, because line endings may still be halved.
+    let (mut bytes, most) = (Vec::new(), 2 * MAX_TEXT_BYTES + 4);
+    std::io::stdin().take(most as u64).read_to_end(&mut bytes).map_err(Error::cannot("read standard input"))?;
+    if bytes.len() == most {
+        return Err(Error::Usage(
+            "the goal's text is over 16 KiB; put the details in a file and name that file".into(),
+        ));
+    }
+    String::from_utf8(bytes)
+        .map_err(|_| Error::Usage("standard input is not UTF-8 text; save the goal as UTF-8".into()))
+}
+
+fn environment(options: &Options) -> Result<Environment> {
+    let allowed = options.env.as_deref().unwrap_or_default();
+    let environment = client::environment(allowed);
+    match allowed.iter().find(|name| !environment.variables.contains_key(*name)) {
+        Some(name) => {
+            let name = name.split('=').next().unwrap_or_default();
+            Err(Error::Usage(format!(
+                "--env takes the name of an exported variable; export {name}, and give `--env {name}`"
+            )))
+        }
+        None => Ok(environment),
+    }
+}

@@ -1,0 +1,7 @@
+//! Named places at which a test can have the service killed, with no unwinding. Release builds have none.
+
+pub(crate) fn point(name: &str) {
+    if cfg!(debug_assertions) && std::env::var_os("LOOKOUT_CRASH_AT").is_some_and(|wanted| wanted == name) {
+        let _ = nix::sys::signal::raise(nix::sys::signal::Signal::SIGKILL);
+    }
+}

@@ -1,0 +1,94 @@
+//! `lookout hook`: asks the service about a stop, and waits for the answer.
+//!
+//! Only the service can make an agent go on. Whatever fails here lets the agent stop, so nothing here can loop.
+
+use std::{
+    io::{Read, Write},
+    process::ExitCode,
+    time::{Duration, Instant},
+};
+
+use lookout_core::{Stop, text};
+use lookout_hosts::codex::{self, hook::Input};
+
+use crate::{
+    client::Client,
+    error::{Error, Result},
+    home::Home,
+    protocol::{Claim, Command},
+    store::Store,
+};
+
+const MAX_INPUT_BYTES: u64 = 64 * 1024 * 1024;
+/// The service keeps less than this of a reply, and reads its last line.
+const MAX_REPLY_BYTES: usize = 64 * 1024;
+const SERVICE_RETURNS_WITHIN: Duration = Duration::from_secs(120);
+const RETRY_EVERY: Duration = Duration::from_millis(100);
+/// A service that is stopped or hung accepts connections too, so a long wait is checked against the store.
+const CHECK_STORE_EVERY: Duration = Duration::from_secs(15);
+
+pub(crate) fn run(home: Result<Home>, host: Option<&str>) {
+    match home.and_then(|home| ask(home, host)) {
+        Ok(text) => answer(text.as_deref()),
+        Err(error) => drop(let_go(&error.to_string())),
+    }
+}
+
+pub(crate) fn let_go(why: &str) -> ExitCode {
+    let _ = writeln!(std::io::stderr(), "lookout lets the agent stop, unchecked: {why}");
+    answer(None);
+    ExitCode::SUCCESS
+}
+
+fn answer(text: Option<&str>) {
+    let _ = writeln!(std::io::stdout(), "{}", codex::hook::output(text));
+}
+
+/// The caller that a Codex thread is, on the named host or on any.
+pub(crate) fn thread_claim(host: Option<&str>, thread: &str) -> Claim {
+    match host {
+        Some(host) => Claim::Id(format!("{host}:{thread}")),
+        None => Claim::Variable { name: codex::CALLER_VARIABLE.into(), value: thread.into() },
+    }
+}
+
+fn ask(home: Home, host: Option<&str>) -> Result<Option<String>> {
+    let mut bytes = Vec::new();
+    std::io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut bytes).map_err(Error::cannot("read the hook's input"))?;
+    let input: Input = serde_json::from_slice(&bytes).map_err(Error::cannot("read the hook's input"))?;
+    let Some(thread) = input.thread() else { return Ok(None) };
+    let stop = Stop {
+        id: format!("{}-{}", std::process::id(), jiff::Timestamp::now().as_nanosecond()),
+        turn: input.turn_id.clone(),
+        reply: input.last_assistant_message.as_ref().map(|reply| text::clip_middle(reply, MAX_REPLY_BYTES).into()),
+    };
+    let client = Client::new(home, Some(thread_claim(host, thread)));
+    let is_expected = || {
+        let store = Store::open_to_read(&client.home.store());
+        store.is_some_and(|store| store.expects_stop(thread, input.lead().as_deref(), &stop.id).unwrap_or(false))
+    };
+    let mut away_since = None;
+    loop {
+        let asked_at = Instant::now();
+        let held = client.open(Command::Stop { stop: stop.clone(), log: input.log() }).and_then(|mut answers| {
+            loop {
+                match answers.next(Some(CHECK_STORE_EVERY))? {
+                    Some(text) => return Ok(text),
+                    None if is_expected() => {}
+                    None => return Ok(None),
+                }
+            }
+        });
+        let Err(Error::Unavailable(why)) = held else { return held };
+        if asked_at.elapsed() > CHECK_STORE_EVERY {
+            away_since = None;
+        }
+        if !is_expected() {
+            return Ok(None);
+        }
+        if away_since.get_or_insert_with(Instant::now).elapsed() > SERVICE_RETURNS_WITHIN {
+            return Err(Error::Unavailable(why));
+        }
+        std::thread::sleep(RETRY_EVERY);
+    }
+}

@@ -1,0 +1,76 @@
+//! `lookout mcp`: the goal tools over standard input and output. This is the only file that knows the SDK.
+
+mod tools;
+
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler, ServiceExt,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+        PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    },
+    service::RequestContext,
+};
+use serde_json::Value;
+
+pub(crate) use self::tools::reported;
+use crate::{
+    client::Client,
+    error::{Error, Result},
+    hook,
+};
+
+struct Server {
+    client: Client,
+    host: Option<String>,
+}
+
+pub(crate) fn serve(client: Client, host: Option<String>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::cannot("start"))?;
+    let served = runtime.block_on(async {
+        let running = Server { client, host }.serve(rmcp::transport::stdio()).await;
+        running
+            .map_err(Error::cannot("serve the tools, which a host starts over MCP"))?
+            .waiting()
+            .await
+            .map_err(Error::cannot("serve"))
+    });
+    // A thread may still be reading standard input.
+    runtime.shutdown_background();
+    served.map(drop)
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("lookout", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tool = |(name, description, schema): (&'static str, &'static str, Value)| {
+            Tool::new(name, description, schema.as_object().cloned().unwrap_or_default())
+        };
+        Ok(ListToolsResult::with_all_items(tools::definitions().map(tool).into()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        // The host names the caller in the call's metadata, which a model cannot write to.
+        let thread = context.meta.get("threadId").and_then(Value::as_str);
+        let mut client = self.client.clone();
+        client.identity.claim =
+            thread.map(|thread| hook::thread_claim(self.host.as_deref(), thread)).or(client.identity.claim);
+        let call = move || tools::call(&client, &request.name, Value::Object(request.arguments.unwrap_or_default()));
+        let result = match tokio::task::spawn_blocking(call).await.map_err(Error::cannot("call the tool")).flatten() {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("Refused: {error}."))]),
+        };
+        Ok(result.into())
+    }
+}

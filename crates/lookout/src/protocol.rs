@@ -1,0 +1,84 @@
+//! What goes over the control socket: one request as a line of JSON, then one answer, or for a watch many.
+//!
+//! This is between two copies of one binary, and no public interface.
+
+use std::path::PathBuf;
+
+use lookout_core::{Options, ReportKind, Stop, environment::Environment};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub identity: Identity,
+    pub command: Command,
+}
+
+/// Who a client says it is.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    /// `None` is a person.
+    pub claim: Option<Claim>,
+    pub folder: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Claim {
+    /// `HOST:ID`.
+    Id(String),
+    /// A host's own id for the agent, and the variable that this kind of host gives it in.
+    Variable { name: String, value: String },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Command {
+    Status,
+    Agents,
+    Set {
+        whom: Whom,
+        options: Box<Options>,
+        environment: Environment,
+    },
+    List {
+        all: bool,
+    },
+    Show {
+        goal: String,
+    },
+    /// Answered now, and at each change until the goal has ended.
+    Watch {
+        goal: String,
+    },
+    Edit {
+        goal: String,
+        options: Box<Options>,
+        environment: Option<Environment>,
+    },
+    Pause {
+        goal: String,
+    },
+    Resume {
+        goal: String,
+        reset_budget: bool,
+    },
+    Clear {
+        goal: String,
+    },
+    Report {
+        kind: ReportKind,
+        note: String,
+    },
+    /// The caller is about to stop. Answered with the text to go on with, or null, however long that takes.
+    Stop {
+        stop: Stop,
+        log: Option<PathBuf>,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Whom {
+    Agent(String),
+    Upcoming(Option<String>),
+}

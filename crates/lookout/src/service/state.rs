@@ -1,0 +1,229 @@
+//! The service's state, and the one way to change it: a step that is saved before anything acts on it.
+//!
+//! A step that cannot be saved is handled as a crash is. All work stops, and starts again from what the store has.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::{BTreeMap, HashMap, HashSet},
+    rc::Rc,
+    sync::Arc,
+};
+
+use lookout_core::{Delivery, Engine, GoalId, Millis, Reading, Step};
+use lookout_hosts::{HostHandle, Permit, Report};
+use tokio::{
+    sync::{Notify, Semaphore, broadcast, mpsc, oneshot},
+    task::{AbortHandle, spawn_local},
+};
+
+use super::now;
+use crate::{
+    config::Config,
+    crash,
+    error::{Error, Result},
+    home::Home,
+    store::{Extras, Store},
+};
+
+/// Hosts wait while this many reports do, and as many are saved in one transaction.
+const QUEUED_REPORTS: usize = 16;
+/// A watcher that falls further behind looks at its goal again.
+const QUEUED_CHANGES: usize = 1024;
+
+pub(super) struct Service {
+    pub home: Home,
+    pub config: Config,
+    pub store: Store,
+    pub started_at: Millis,
+    pub check_slots: Arc<Semaphore>,
+    pub changes: broadcast::Sender<GoalId>,
+    pub stepped: Notify,
+    /// Goes up for as long as some host is catching up.
+    pub backlog_read: Cell<u64>,
+    pub work: RefCell<Work>,
+    engine: RefCell<Engine>,
+    fault: RefCell<Option<String>>,
+}
+
+/// All that is under way. Dropping it stops it.
+#[derive(Default)]
+pub(super) struct Work {
+    pub hosts: BTreeMap<String, HostHandle>,
+    pub rounds: HashMap<GoalId, Task>,
+    pub permits: HashMap<String, Permit>,
+    /// The messages that were in the outbox already, and so may have been sent.
+    pub in_doubt: HashSet<String>,
+    pub holds: HashMap<String, oneshot::Sender<Option<String>>>,
+    _reader: Option<Task>,
+}
+
+pub(super) struct Task(pub AbortHandle);
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+impl Drop for Work {
+    fn drop(&mut self) {
+        self.permits.values().for_each(Permit::revoke);
+    }
+}
+
+impl Service {
+    pub(super) fn new(home: Home, config: Config, store: Store) -> Rc<Self> {
+        Rc::new(Self {
+            check_slots: Arc::new(Semaphore::new(config.max_parallel)),
+            home,
+            config,
+            store,
+            started_at: now(),
+            changes: broadcast::channel(QUEUED_CHANGES).0,
+            stepped: Notify::new(),
+            backlog_read: Cell::new(0),
+            work: RefCell::default(),
+            engine: RefCell::default(),
+            fault: RefCell::default(),
+        })
+    }
+
+    /// Loads the engine from the store, and starts the hosts from their stored cursors.
+    pub(super) fn attach(self: &Rc<Self>) -> Result<()> {
+        let in_doubt = self.load()?;
+        let (reports, inbox) = mpsc::channel(QUEUED_REPORTS);
+        let mut hosts = BTreeMap::new();
+        for (name, config) in &self.config.hosts {
+            let host = config.start(name, self.store.cursors(name)?, reports.clone());
+            hosts.insert(name.clone(), host.map_err(Error::cannot(format_args!("start the host {name}")))?);
+        }
+        let mut work = self.work.borrow_mut();
+        (work.hosts, work.in_doubt) = (hosts, in_doubt);
+        work._reader = Some(Task(spawn_local(self.clone().read_reports(inbox)).abort_handle()));
+        Ok(())
+    }
+
+    /// Returns the ids in the outbox.
+    fn load(&self) -> Result<HashSet<String>> {
+        let snapshot = self.store.snapshot()?;
+        let outbox = snapshot.outbox.iter().map(|message| message.id.clone()).collect();
+        let mut engine = Engine::restore(snapshot, now());
+        engine.configure(self.config.judge.is_some(), self.config.notify.is_some());
+        self.config.hosts.iter().for_each(|(name, config)| engine.attach_host(name, config.capabilities()));
+        self.engine.replace(engine);
+        Ok(outbox)
+    }
+
+    pub(super) fn detach(&self) {
+        self.work.take();
+    }
+
+    pub(super) fn fault(&self) -> Option<String> {
+        self.fault.borrow().clone()
+    }
+
+    pub(super) fn recover(self: &Rc<Self>) {
+        let can_save = || {
+            let mut meta = self.store.snapshot().ok()?.meta;
+            // SQLite writes nothing for a row that is unchanged.
+            meta.work_clock += 1;
+            self.store.save(&Step { meta, ..Step::default() }, &Extras::default()).ok()
+        };
+        if self.fault().is_some() && can_save().is_some() && self.attach().is_ok() {
+            self.fault.take();
+            tracing::info!("the store can be written again; carrying on from what it has");
+        }
+    }
+
+    pub(super) fn engine<T>(&self, read: impl FnOnce(&Engine) -> T) -> T {
+        read(&self.engine.borrow())
+    }
+
+    pub(super) fn hosts(&self) -> BTreeMap<String, HostHandle> {
+        self.work.borrow().hosts.clone()
+    }
+
+    pub(super) fn host(&self, name: &str) -> Option<HostHandle> {
+        self.work.borrow().hosts.get(name).cloned()
+    }
+
+    /// Gives the engine an input, saves what comes of it, and then acts on that.
+    pub(super) fn step<T>(self: &Rc<Self>, input: impl FnOnce(&mut Engine, &mut Extras) -> T) -> Result<T> {
+        let not_saved = |why: &str| Error::Unavailable(format!("nothing was saved: {why}"));
+        if let Some(fault) = self.fault() {
+            return Err(not_saved(&fault));
+        }
+        let mut extras = Extras::default();
+        let (result, step) = {
+            let mut engine = self.engine.borrow_mut();
+            engine.advance(now());
+            (input(&mut engine, &mut extras), engine.finish())
+        };
+        for permit in step.dropped.iter().filter_map(|id| self.work.borrow_mut().permits.remove(id)) {
+            permit.revoke();
+        }
+        self.stepped.notify_one();
+        if let Err(error) = self.store.save(&step, &extras) {
+            tracing::error!("{error}; nothing is checked or sent until it can be saved");
+            self.fault.replace(Some(error.to_string()));
+            self.detach();
+            // If even this fails, the engine is loaded again before it next takes a step.
+            let _ = self.load();
+            return Err(not_saved(&error.to_string()));
+        }
+        for happening in &step.history {
+            let agent = happening.agent.as_ref().map(lookout_core::AgentId::as_str);
+            tracing::info!(goal = %happening.goal, agent, "{}: {}", happening.event, happening.reason);
+        }
+        for goal in &step.goals {
+            // Nobody may be watching.
+            let _ = self.changes.send(goal.id);
+        }
+        step.effects.into_iter().for_each(|effect| self.act(effect));
+        Ok(result)
+    }
+
+    async fn read_reports(self: Rc<Self>, mut inbox: mpsc::Receiver<Report>) {
+        let mut reports = Vec::new();
+        while inbox.recv_many(&mut reports, QUEUED_REPORTS).await > 0 {
+            let (barriers, inputs): (Vec<_>, Vec<_>) =
+                reports.drain(..).partition(|report| matches!(report, Report::Barrier(_)));
+            if !inputs.is_empty() && self.step(|engine, extras| self.apply(inputs, engine, extras)).is_err() {
+                return;
+            }
+            for barrier in barriers {
+                if let Report::Barrier(reached) = barrier {
+                    let _ = reached.send(());
+                }
+            }
+            // A host with a long backlog must leave room for commands.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    fn apply(&self, reports: Vec<Report>, engine: &mut Engine, extras: &mut Extras) {
+        for report in reports {
+            match report {
+                Report::Batch(batch) => {
+                    // Events are taken in the light of how far the log had been read before them.
+                    if batch.reading == Reading::History {
+                        engine.set_reading(&batch.host, batch.reading);
+                    }
+                    batch.events.into_iter().for_each(|(agent, event)| engine.observe(&agent, event));
+                    engine.set_reading(&batch.host, batch.reading);
+                    extras
+                        .cursors
+                        .extend(batch.cursors.into_iter().map(|(key, value)| (batch.host.clone(), key, value)));
+                    self.backlog_read.set(self.backlog_read.get() + u64::from(batch.reading != Reading::Current));
+                }
+                Report::Delivery { message, delivery } => {
+                    if delivery == Delivery::Taken {
+                        crash::point("after-send");
+                    }
+                    engine.delivered(&message, delivery);
+                }
+                Report::Barrier(_) => {}
+            }
+        }
+    }
+}
