@@ -1,0 +1,184 @@
+//! JSON-RPC with Codex's daemon, over a WebSocket on its unix socket.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    io,
+    path::{Path, PathBuf},
+    rc::Rc,
+    time::Duration,
+};
+
+use futures_util::{
+    SinkExt, StreamExt,
+    stream::{SplitSink, SplitStream},
+};
+use serde_json::{Value, json};
+use tokio::{
+    net::UnixStream,
+    sync::{Mutex, Notify, oneshot},
+    time::timeout,
+};
+use tokio_tungstenite::{WebSocketStream, tungstenite::Message};
+
+use crate::Permit;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// A resume may have to start MCP servers.
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// What a subscriber would get for every item and token. The logs have all that lookout needs of it.
+const UNWANTED: [&str; 11] = [
+    "item/started",
+    "item/completed",
+    "item/agentMessage/delta",
+    "item/reasoning/summaryTextDelta",
+    "item/reasoning/textDelta",
+    "item/commandExecution/outputDelta",
+    "turn/diff/updated",
+    "thread/tokenUsage/updated",
+    "account/rateLimits/updated",
+    "hook/started",
+    "hook/completed",
+];
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum Error {
+    /// Nothing is known of what became of the request.
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("Codex answered: {0}")]
+    Refused(String),
+}
+
+impl Error {
+    /// Nearly every refusal has the same code, so only the words tell them apart.
+    pub(super) fn says(&self, words: &str) -> bool {
+        matches!(self, Self::Refused(message) if message.contains(words))
+    }
+}
+
+type Socket = WebSocketStream<UnixStream>;
+
+pub(super) struct Rpc {
+    /// The daemon's binary, where the system tells.
+    pub program: Option<PathBuf>,
+    sink: Mutex<SplitSink<Socket, Message>>,
+    pending: RefCell<HashMap<u64, oneshot::Sender<Value>>>,
+    last_id: Cell<u64>,
+    closed: Cell<bool>,
+    on_close: Notify,
+}
+
+pub(super) async fn dial(home: &Path) -> io::Result<UnixStream> {
+    // The link's own path may be too long for a socket's address.
+    UnixStream::connect(home.join("app-server-control/app-server-control.sock").canonicalize()?).await
+}
+
+impl Rpc {
+    /// `heard` gets each notification's method and parameters, and an empty method when the connection ends.
+    pub(super) async fn connect(home: &Path, heard: impl Fn(&str, &Value) + 'static) -> Result<Rc<Self>, Error> {
+        let silent = || Error::Unreachable("Codex's daemon does not answer".into());
+        let stream = dial(home).await.map_err(|_| Error::Unreachable("Codex's daemon is not running".into()))?;
+        let pid = stream.peer_cred().ok().and_then(|peer| peer.pid());
+        let upgrade = timeout(CONNECT_TIMEOUT, tokio_tungstenite::client_async("ws://localhost/", stream));
+        let (sink, source) = upgrade.await.map_err(|_| silent())?.map_err(|_| silent())?.0.split();
+        let rpc = Rc::new(Self {
+            program: pid.and_then(|pid| std::fs::read_link(format!("/proc/{pid}/exe")).ok()),
+            sink: Mutex::new(sink),
+            pending: RefCell::default(),
+            last_id: Cell::new(0),
+            closed: Cell::new(false),
+            on_close: Notify::new(),
+        });
+        tokio::task::spawn_local(rpc.clone().listen(source, heard));
+        let greeted = timeout(CONNECT_TIMEOUT, async {
+            rpc.call("initialize", greeting()).await?;
+            rpc.write(&json!({"method": "initialized"}), None).await
+        });
+        greeted.await.unwrap_or_else(|_| Err(silent())).inspect_err(|_| rpc.close())?;
+        Ok(rpc)
+    }
+
+    async fn listen(self: Rc<Self>, mut source: SplitStream<Socket>, heard: impl Fn(&str, &Value)) {
+        while !self.closed.get() {
+            let frame = tokio::select! {
+                frame = source.next() => frame,
+                () = self.on_close.notified() => None,
+            };
+            let Some(Ok(frame)) = frame else { break };
+            let Ok(message) = serde_json::from_slice::<Value>(&frame.into_data()) else { continue };
+            match (message.get("id"), message["method"].as_str()) {
+                // A server request, such as an approval. Any answer, even an error, would decide it for the user.
+                (Some(_), Some(_)) | (None, None) => {}
+                (None, Some(method)) => heard(method, &message["params"]),
+                (Some(id), None) => {
+                    let waiting = id.as_u64().and_then(|id| self.pending.borrow_mut().remove(&id));
+                    waiting.map(|waiting| waiting.send(message));
+                }
+            }
+        }
+        self.closed.set(true);
+        self.pending.borrow_mut().clear();
+        heard("", &Value::Null);
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.closed.get()
+    }
+
+    pub(super) fn close(&self) {
+        self.closed.set(true);
+        self.on_close.notify_one();
+    }
+
+    pub(super) async fn call(&self, method: &str, parameters: Value) -> Result<Value, Error> {
+        self.call_if(None, method, parameters).await
+    }
+
+    /// A call that is not made once `permit` has been revoked.
+    pub(super) async fn call_if(
+        &self,
+        permit: Option<&Permit>,
+        method: &str,
+        parameters: Value,
+    ) -> Result<Value, Error> {
+        let id = self.last_id.get() + 1;
+        self.last_id.set(id);
+        let (reply, answer) = oneshot::channel();
+        self.pending.borrow_mut().retain(|_, waiting| !waiting.is_closed());
+        self.pending.borrow_mut().insert(id, reply);
+        let exchange = async {
+            self.write(&json!({"id": id, "method": method, "params": parameters}), permit).await?;
+            answer.await.map_err(|_| gone())
+        };
+        let mut answer = timeout(CALL_TIMEOUT, exchange).await.map_err(|_| {
+            self.close();
+            Error::Unreachable("Codex's daemon does not answer".into())
+        })??;
+        match answer["error"]["message"].as_str() {
+            Some(message) => Err(Error::Refused(message.into())),
+            None => Ok(answer["result"].take()),
+        }
+    }
+
+    async fn write(&self, message: &Value, permit: Option<&Permit>) -> Result<(), Error> {
+        let mut sink = self.sink.lock().await;
+        let withdrawn = || Error::Unreachable("the message was withdrawn".into());
+        let _writing = permit.map(|permit| permit.begin_write().ok_or_else(withdrawn)).transpose()?;
+        if self.closed.get() {
+            return Err(gone());
+        }
+        sink.send(Message::text(message.to_string())).await.map_err(|_| gone())
+    }
+}
+
+pub(super) fn greeting() -> Value {
+    json!({
+        "clientInfo": {"name": "lookout", "version": env!("CARGO_PKG_VERSION")},
+        "capabilities": {"experimentalApi": true, "optOutNotificationMethods": UNWANTED},
+    })
+}
+
+fn gone() -> Error {
+    Error::Unreachable("Codex's daemon closed the connection".into())
+}

@@ -1,0 +1,242 @@
+//! Gets each message into a thread exactly once, although Codex deduplicates nothing.
+//!
+//! A continuation goes through the thread's queue: that survives a crash, lets a person's turn go first, and can be
+//! taken back. News for a busy lead is steered into its turn, because the queue would wait behind `wait_agent`.
+
+use std::{cell::RefCell, collections::VecDeque, rc::Rc, time::Duration};
+
+use lookout_core::{Body, News};
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::{
+    Codex,
+    rpc::{Error, Rpc},
+    sandbox,
+};
+use crate::driver::{Attempt, Undelivered};
+
+/// While its turn starts, a message is in neither the queue nor the log, for up to 20 ms when measured.
+const SECOND_LOOK_AFTER: Duration = Duration::from_millis(500);
+const LOGGED_WITHIN: Duration = Duration::from_secs(5);
+/// A steered message is read after the running tool call, which may be long. The attempt is then made again.
+const STEER_READ_WITHIN: Duration = Duration::from_secs(600);
+const MAX_QUEUE_PAGE: usize = 100;
+const REMEMBERED_SENDS: usize = 1024;
+
+/// How far the latest messages of this run have come, oldest first.
+#[derive(Default)]
+pub(super) struct Sends(RefCell<VecDeque<(String, Stage)>>);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Unwritten,
+    /// The request is on its way, or its answer was lost.
+    InDoubt,
+    Queued,
+}
+
+impl Sends {
+    fn stage(&self, id: &str) -> Option<Stage> {
+        self.0.borrow().iter().rev().find(|(known, _)| known == id).map(|(_, stage)| *stage)
+    }
+
+    fn reach(&self, id: &str, stage: Stage) {
+        let mut stages = self.0.borrow_mut();
+        stages.retain(|(known, _)| known != id);
+        if stages.len() >= REMEMBERED_SENDS {
+            stages.pop_front();
+        }
+        stages.push_back((id.into(), stage));
+    }
+}
+
+impl From<Error> for Undelivered {
+    fn from(error: Error) -> Self {
+        if error.says("direct app-server input is not allowed") {
+            Self::Never(error.to_string())
+        } else {
+            Self::Later(error.to_string())
+        }
+    }
+}
+
+fn input(text: &str) -> Value {
+    json!([{"type": "text", "text": text}])
+}
+
+impl Codex {
+    pub(super) async fn deliver(self: &Rc<Self>, attempt: Attempt<'_>) -> Result<(), Undelivered> {
+        let (id, thread) = (&attempt.message.id, attempt.message.agent.local());
+        if self.sends.stage(id).is_none() {
+            self.sends.reach(id, if attempt.in_doubt || attempt.is_retry { Stage::InDoubt } else { Stage::Unwritten });
+        }
+        if self.with_thread(thread, |_| ()).is_none() {
+            self.adopt(thread, None).await;
+        }
+        match &attempt.message.body {
+            Body::Continue { text } => self.enqueue(attempt, text).await,
+            Body::News(news) => self.tell(attempt, news).await,
+            Body::Withdraw { message } => self.withdraw(thread, message).await,
+            Body::Interrupt { turn } => {
+                let parameters = json!({"threadId": thread, "turnId": turn});
+                match self.rpc().await?.call_if(Some(attempt.permit), "turn/interrupt", parameters).await {
+                    // The turn has ended, or runs in a process that cannot be asked.
+                    Ok(_) | Err(Error::Refused(_)) => Ok(()),
+                    Err(error) => Err(error.into()),
+                }
+            }
+            Body::Notice(_) => Ok(()),
+        }
+    }
+
+    fn is_logged(&self, thread: &str, id: &str) -> bool {
+        self.with_thread(thread, |thread| thread.messages.iter().any(|seen| seen == id)) == Some(true)
+    }
+
+    fn running_turn(&self, thread: &str) -> Option<String> {
+        self.with_thread(thread, |thread| thread.state.running.clone()).flatten()
+    }
+
+    /// The queue's own id for a message that waits in it.
+    async fn queued(rpc: &Rpc, thread: &str, id: &str) -> Result<Option<Value>, Error> {
+        let queue = rpc.call("thread/queue/list", json!({"threadId": thread, "limit": MAX_QUEUE_PAGE})).await?;
+        let mut entries = queue["data"].as_array().into_iter().flatten();
+        Ok(entries.find(|entry| entry["clientUserMessageId"] == id).map(|entry| entry["id"].clone()))
+    }
+
+    async fn enqueue(self: &Rc<Self>, attempt: Attempt<'_>, text: &str) -> Result<(), Undelivered> {
+        let (id, thread, permit) = (&attempt.message.id, attempt.message.agent.local(), Some(attempt.permit));
+        let rpc = self.rpc().await?;
+        let mut entry = None;
+        if self.sends.stage(id) != Some(Stage::Unwritten) {
+            entry = Self::queued(&rpc, thread, id).await?;
+            if entry.is_none() {
+                sleep(SECOND_LOOK_AFTER).await;
+                entry = Self::queued(&rpc, thread, id).await?;
+                self.read_logs().await;
+                let dequeuing = || self.with_thread(thread, |thread| thread.state.dequeuing) == Some(true);
+                if !self.until(LOGGED_WITHIN, || !dequeuing()).await {
+                    return Err(Undelivered::Later("a turn is starting, which may be this message's".into()));
+                }
+            }
+        }
+        if self.is_logged(thread, id) {
+            return Ok(());
+        }
+        // Asking first also keeps a message out of the socket of a hung daemon, where no pause could reach it.
+        let described = self.describe(thread).await?.ok_or(Undelivered::Never("Codex has no such thread".into()))?;
+        let status = &described["status"]["type"];
+        let resumed = status == "notLoaded" && self.resume(&rpc, attempt).await?;
+        let entry = match entry {
+            Some(entry) => entry,
+            None => {
+                self.sends.reach(id, Stage::InDoubt);
+                let parameters = json!({"threadId": thread, "clientUserMessageId": id, "input": input(text)});
+                let added = rpc.call_if(permit, "thread/queue/add", parameters).await;
+                self.sends.reach(id, Stage::Queued);
+                added?["queuedSubmission"]["id"].take()
+            }
+        };
+        if status == "active" || (status == "notLoaded" && !resumed) {
+            return Ok(());
+        }
+        if self.with_thread(thread, |thread| thread.state.queue_stalled) == Some(true) {
+            let parameters = json!({"threadId": thread, "queuedSubmissionId": entry});
+            // A refusal means that it has started by itself.
+            rpc.call_if(permit, "thread/queue/start", parameters).await.ok();
+        }
+        // A daemon that dies now keeps the entry, and would not run it until someone resumed the thread.
+        self.until(LOGGED_WITHIN, || self.is_logged(thread, id) || attempt.permit.is_revoked() || rpc.is_closed())
+            .await;
+        if rpc.is_closed() && !self.is_logged(thread, id) {
+            return Err(Undelivered::Later("Codex's daemon closed the connection".into()));
+        }
+        Ok(())
+    }
+
+    /// Loads a thread as it was. False if another process has it open; an idle one reads the queue too.
+    async fn resume(&self, rpc: &Rpc, attempt: Attempt<'_>) -> Result<bool, Undelivered> {
+        let thread = attempt.message.agent.local();
+        let settings = self.with_thread(thread, |thread| thread.state.settings.clone()).flatten();
+        let parameters = sandbox::resume_parameters(thread, settings.as_ref());
+        match rpc.call_if(Some(attempt.permit), "thread/resume", parameters).await {
+            Ok(_) => Ok(true),
+            Err(error) if error.says("active writer") && self.running_turn(thread).is_none() => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn withdraw(self: &Rc<Self>, thread: &str, id: &str) -> Result<(), Undelivered> {
+        let is_settled = || {
+            let dequeuing = self.with_thread(thread, |thread| thread.state.dequeuing) == Some(true);
+            self.is_logged(thread, id) || !(dequeuing || self.sends.stage(id) == Some(Stage::InDoubt))
+        };
+        self.until(SECOND_LOOK_AFTER, is_settled).await;
+        if self.is_logged(thread, id) || self.sends.stage(id) == Some(Stage::Unwritten) {
+            return Ok(());
+        }
+        let rpc = self.rpc().await?;
+        let deleted = async {
+            let Some(entry) = Self::queued(&rpc, thread, id).await? else { return Ok(Value::Null) };
+            rpc.call("thread/queue/delete", json!({"threadId": thread, "queuedSubmissionId": entry})).await
+        };
+        match deleted.await {
+            Ok(_) | Err(Error::Refused(_)) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn tell(self: &Rc<Self>, attempt: Attempt<'_>, news: &News) -> Result<(), Undelivered> {
+        let (id, lead) = (&attempt.message.id, attempt.message.agent.local());
+        // News that is steered in before the task's turn has ended wakes the lead without the task's answer.
+        let mut answer_is_told = false;
+        if let (Some(task), Some(turn)) = (&news.about, &news.released_turn) {
+            let ended = self.until(LOGGED_WITHIN, || self.running_turn(task.local()).as_ref() != Some(turn)).await;
+            let is_told = |task: &mut super::Thread| task.state.refuses_input || task.state.turns_ended == 1;
+            answer_is_told = ended && self.with_thread(task.local(), is_told) == Some(true);
+        }
+        let rpc = self.rpc().await?;
+        self.read_logs().await;
+        while let Some(turn) = self.running_turn(lead).filter(|_| !self.is_logged(lead, id)) {
+            match self.sends.stage(id) {
+                Some(Stage::Unwritten) => {
+                    self.sends.reach(id, Stage::InDoubt);
+                    let text = news.prompt(answer_is_told);
+                    let parameters = json!({"threadId": lead, "expectedTurnId": turn, "clientUserMessageId": id, "input": input(&text)});
+                    match rpc.call_if(Some(attempt.permit), "turn/steer", parameters).await {
+                        Ok(_) => {}
+                        Err(error @ Error::Unreachable(_)) => return Err(error.into()),
+                        Err(Error::Refused(_)) => {
+                            self.sends.reach(id, Stage::Unwritten);
+                            break;
+                        }
+                    }
+                }
+                _ if Self::queued(&rpc, lead, id).await?.is_some() => return Ok(()),
+                _ => self.await_steered(attempt, &turn).await?,
+            }
+        }
+        if self.is_logged(lead, id) { Ok(()) } else { self.enqueue(attempt, &news.prompt(false)).await }
+    }
+
+    /// A steered message is only in the daemon's memory until the turn reads it, and is lost with the turn.
+    async fn await_steered(&self, attempt: Attempt<'_>, turn: &str) -> Result<(), Undelivered> {
+        let (id, lead) = (&attempt.message.id, attempt.message.agent.local());
+        let model_calls = || self.with_thread(lead, |thread| thread.state.model_calls).unwrap_or(0);
+        // The call that is running may end without it, but the one after cannot begin without it.
+        let surely_read_by = model_calls() + 2;
+        let is_over = || {
+            self.is_logged(lead, id) || self.running_turn(lead).as_deref() != Some(turn) || attempt.permit.is_revoked()
+        };
+        if !self.until(STEER_READ_WITHIN, || is_over() || model_calls() >= surely_read_by).await
+            || attempt.permit.is_revoked()
+        {
+            return Err(Undelivered::Later("the lead has not read its news yet".into()));
+        }
+        if !is_over() {
+            self.sends.reach(id, Stage::Unwritten);
+        }
+        Ok(())
+    }
+}
