@@ -58,7 +58,7 @@ pub(super) fn field(label: &str, style: Style, value: impl ToString) -> String {
 }
 
 pub(super) fn local(at: Timestamp, format: &str) -> String {
-    jiff::Zoned::new(at, TimeZone::system()).strftime(format).to_string()
+    at.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
 }
 
 /// `5m ago`, `in 2h`.
