@@ -91,7 +91,7 @@ fn an_agent_lists_its_own_and_its_tasks_goals_only() {
 #[test]
 fn only_a_person_widens_what_a_check_gets() {
     let w = W::start();
-    for [flag, value] in [["--sandbox", "none"], ["--env", "API_KEY"]] {
+    for [flag, value] in [["--sandbox", "none"], ["--env", "HOME"]] {
         let set = ["set", ".", "it works", "--check", "true", flag, value, "--as", &w.agent.id];
         w.lookout.run(&set).refused().has(flag);
     }

@@ -12,7 +12,7 @@ use std::{
 
 use tempfile::TempDir;
 
-/// Removed when its last clone is dropped.
+/// Removed when its last clone is dropped, unless `LOOKOUT_TEST_KEEP` is set.
 #[derive(Clone)]
 pub struct Scratch {
     /// Under Cargo's target folder, because Codex treats `/tmp` specially.
@@ -30,8 +30,14 @@ impl Default for Scratch {
     fn default() -> Self {
         let parent = build_folder().with_file_name("tmp");
         fs::create_dir_all(&parent).unwrap();
-        let root = TempDir::with_prefix_in("e2e-", parent).unwrap();
-        Self { root: root.into(), short: TempDir::with_prefix("lookout-").unwrap().into() }
+        let mut root = TempDir::with_prefix_in("e2e-", parent).unwrap();
+        let mut short = TempDir::with_prefix("lookout-").unwrap();
+        if env::var_os("LOOKOUT_TEST_KEEP").is_some() {
+            root.disable_cleanup(true);
+            short.disable_cleanup(true);
+            eprintln!("keeping {} and {}", root.path().display(), short.path().display());
+        }
+        Self { root: root.into(), short: short.into() }
     }
 }
 

@@ -137,7 +137,7 @@ fn a_crash_after_a_held_check_gives_one_continuation(version: MultiAgent) {
     w.lookout.crashed();
     w.lookout.start();
     w.host.shell(&task, "touch fixed");
-    w.host.model.request(&task).heard().has_once("fix works");
+    w.host.model.request(&task).heard().has_once("Your goal is not met yet");
     w.host.reply(&task, "Fixed.");
     w.lookout.ends(&goal, "met").with("turns", 2);
 }
