@@ -151,7 +151,7 @@ impl Codex {
         let log = log
             .filter(|log| log.starts_with(&self.config.home) || log.exists())
             .or_else(|| locate::log_of(&self.config.home, id));
-        if log.is_none() && !matches!(self.describe(id).await, Ok(Some(_))) {
+        if log.is_none() && !matches!(self.describe(id).await, Ok(Some(thread)) if thread["ephemeral"] != true) {
             return;
         }
         // A task whose hook is heard before its lead's log names it belongs to that lead's goal from its first record.
@@ -192,6 +192,9 @@ impl Host for Codex {
 
     async fn follow(self: &Rc<Self>, follow: Follow) {
         self.adopt(&follow.agent, follow.log).await;
+        if self.with_thread(&follow.agent, |_| ()).is_none() {
+            return;
+        }
         if follow.stopping {
             self.learn_who_runs(&follow.agent).await;
         } else {

@@ -107,15 +107,17 @@ fn usage(payload: &Value) -> Option<Record> {
     Some(Record::Usage { turn: text(&payload["turn_id"])?, spend })
 }
 
-/// A shell command that only runs `lookout report` is given as lookout's own tool.
+/// A shell command that only runs `lookout`, and a code-mode cell that only calls its tools, are given as its own tool.
 fn tool(call: &Value) -> Record {
     let arguments: Value =
         call["arguments"].as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
     let words = arguments["cmd"].as_str().and_then(shlex::split).unwrap_or_default();
-    let only_reports = words.first().is_some_and(|program| program.rsplit('/').next() == Some("lookout"))
+    let runs_only_lookout = words.first().is_some_and(|program| program.rsplit('/').next() == Some("lookout"))
         && !words.iter().any(|word| ["&&", "||", "|"].contains(&word.as_str()) || word.ends_with(';'));
+    let in_cell: Vec<&str> = call["input"].as_str().unwrap_or_default().split("tools.").skip(1).collect();
+    let calls_only_lookout = !in_cell.is_empty() && in_cell.iter().all(|call| call.starts_with("mcp__lookout__"));
     let name = [&call["namespace"], &call["name"]].into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join("__");
-    Record::ToolCalled { tool: if only_reports { "lookout".into() } else { name } }
+    Record::ToolCalled { tool: if runs_only_lookout || calls_only_lookout { "lookout".into() } else { name } }
 }
 
 fn item(item: &Value) -> Option<Record> {

@@ -9,7 +9,7 @@ use std::{
     sync::Arc,
 };
 
-use lookout_core::{Delivery, Engine, GoalId, Millis, Reading, Step};
+use lookout_core::{Delivery, Engine, Event, GoalId, Millis, Reading, Step};
 use lookout_hosts::{HostHandle, Permit, Report};
 use tokio::{
     sync::{Notify, Semaphore, broadcast, mpsc, oneshot},
@@ -205,6 +205,9 @@ impl Service {
         for report in reports {
             match report {
                 Report::Batch(batch) => {
+                    if batch.events.iter().any(|(_, event)| matches!(event, Event::MessageSeen(_))) {
+                        crash::point("after-send");
+                    }
                     // Events are taken in the light of how far the log had been read before them.
                     if batch.reading == Reading::History {
                         engine.set_reading(&batch.host, batch.reading);
