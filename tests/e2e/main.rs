@@ -16,5 +16,6 @@ mod news;
 mod sandbox;
 mod store;
 mod stuck;
+mod terminal;
 mod trust;
 mod waiting;

@@ -94,3 +94,18 @@ fn resume_forgives_the_turns_without_progress() {
     w.turn();
     w.lookout.show("g1").with("status", "active").with("turns", 4);
 }
+
+#[test]
+fn one_changed_file_is_told_from_none_in_a_checkout_of_100_000() {
+    let w = W::start();
+    write(w.agent.folder.join(".gitignore"), "build/\n");
+    for (top, folders) in [("src", 100), ("build", 20)] {
+        for folder in (0..folders).map(|number| w.agent.folder.join(format!("{top}/{number}"))) {
+            write(folder.join("0.c"), "int x;\n");
+            // Links are far quicker to make than files.
+            (1..1000).for_each(|file| fs::hard_link(folder.join("0.c"), folder.join(format!("{file}.c"))).unwrap());
+        }
+    }
+    let command = "echo $n >build/out; [ $n = 2 ] || echo changed >src/50/new.c";
+    assert_stuck(&w, &["--check", "false", "--stuck-after", "1"], command, 2);
+}
