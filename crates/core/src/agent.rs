@@ -32,6 +32,10 @@ pub struct Agent {
     pub(crate) ended_turns: VecDeque<u64>,
     /// The log is repeating turns that have ended already.
     pub(crate) repeating: bool,
+    /// How many model calls of its latest turn have been charged.
+    pub(crate) calls: u32,
+    /// How many of those the log has still to repeat.
+    pub(crate) calls_to_repeat: u32,
     /// Goals that it has set on itself since someone else last started one of its turns.
     pub(crate) own_goals_in_a_row: u32,
     /// Deleted, and remembered only so that its tasks send it no news.

@@ -74,7 +74,7 @@ impl Continuation<'_> {
         if let Some(path) = &self.evidence.document {
             let _ = writeln!(part, "Read the whole goal, its criteria and its checks in {}", short_path(path));
         }
-        part + "\n"
+        part
     }
 
     fn verdict(&self) -> String {
@@ -89,15 +89,21 @@ impl Continuation<'_> {
                 return String::new();
             }
             let commands = fenced_within(&checks.join("\n"), MAX_COMMAND_BYTES);
-            return format!("When you stop, lookout runs this{place}, and it must exit 0:\n{commands}");
+            return format!("\nWhen you stop, lookout runs this{place}, and it must exit 0:\n{commands}");
         };
-        let which = if checks.len() > 1 { format!("check {} of {}", index + 1, checks.len()) } else { "the check".into() };
+        let which =
+            if checks.len() > 1 { format!("check {} of {}", index + 1, checks.len()) } else { "the check".into() };
         let command = fenced_within(checks.get(*index).map_or("", String::as_str), MAX_COMMAND_BYTES);
-        let mut part = format!("lookout ran {which}{place}:\n{command}It {}.", summary.describe());
+        let mut part = format!("\nlookout ran {which}{place}:\n{command}It {}.", summary.describe());
         if summary.end.passed() && self.goal.memory.opening == Opening::PassedAlready {
             part.push_str(" It passed before you began, so it does not show that the work is done: do the work.");
         } else if !summary.end.passed() && *repeat > 0 {
-            let _ = write!(part, " It must pass {} times in a row, and failed run {}.", self.goal.spec.limits.confirm, repeat + 1);
+            let _ = write!(
+                part,
+                " It must pass {} times in a row, and failed run {}.",
+                self.goal.spec.limits.confirm,
+                repeat + 1
+            );
         }
         let _ = writeln!(part, " Its whole output is in {}", short_path(&summary.log));
         part
@@ -107,7 +113,10 @@ impl Continuation<'_> {
         let mut part = String::new();
         if !self.evidence.violated.is_empty() {
             let names = fenced_within(&text::some_of(&self.evidence.violated), MAX_ASIDE_BYTES);
-            let _ = write!(part, "\nThese protected files changed or are missing. Nothing passes until you restore them:\n{names}");
+            let _ = write!(
+                part,
+                "\nThese protected files changed or are missing. Nothing passes until you restore them:\n{names}"
+            );
         }
         if let Some(objection) = self.objection {
             let _ = write!(part, "\nThe judge is not satisfied:\n{}", fenced_within(objection, MAX_ASIDE_BYTES));
@@ -118,8 +127,13 @@ impl Continuation<'_> {
     fn notes(&self) -> String {
         let notes = &self.goal.notes;
         let latest = notes.iter().skip(notes.len().saturating_sub(REPEATED_NOTES));
-        let lines: Vec<String> = latest.map(|note| format!("- {}", text::one_line(&note.text, MAX_NOTE_BYTES))).collect();
-        if lines.is_empty() { String::new() } else { format!("\nYour latest progress notes:\n{}", fenced(&lines.join("\n"))) }
+        let lines: Vec<String> =
+            latest.map(|note| format!("- {}", text::one_line(&note.text, MAX_NOTE_BYTES))).collect();
+        if lines.is_empty() {
+            String::new()
+        } else {
+            format!("\nYour latest progress notes:\n{}", fenced(&lines.join("\n")))
+        }
     }
 
     fn closing(&self) -> String {

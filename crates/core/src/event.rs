@@ -29,18 +29,35 @@ pub enum Event {
     /// The agent exists. It may be repeated, and an absent field changes nothing.
     Seen(Box<Profile>),
     /// `asks_first`: it could not run a shell command without a person's approval.
-    Rights { sandbox: Confinement, asks_first: bool },
+    Rights {
+        sandbox: Confinement,
+        asks_first: bool,
+    },
     TakesInput(bool),
     /// Why lookout must not drive this agent now, worded to follow "because".
     Barred(Option<String>),
     /// Whether the running turn waits for a person.
     Approval(bool),
-    TurnStarted { turn: String, message: Option<String>, folder: Option<String> },
+    TurnStarted {
+        turn: String,
+        message: Option<String>,
+        folder: Option<String>,
+    },
     /// The running turn took in lookout's message of this id.
     MessageSeen(String),
-    ToolCalled { turn: String, tool: String },
-    Usage { turn: String, spend: Spend },
-    TurnEnded { turn: String, outcome: Outcome, reply: Option<String> },
+    ToolCalled {
+        turn: String,
+        tool: String,
+    },
+    Usage {
+        turn: String,
+        spend: Spend,
+    },
+    TurnEnded {
+        turn: String,
+        outcome: Outcome,
+        reply: Option<String>,
+    },
     /// No turn runs. One that was thought to be running died with its host.
     Idle,
     Deleted,

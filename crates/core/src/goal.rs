@@ -134,19 +134,40 @@ pub(crate) struct LastTurn {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Phase {
     /// For a task that its lead is about to create.
-    Upcoming { until: Millis },
+    Upcoming {
+        until: Millis,
+    },
     Working,
     /// A budget ran out in mid-turn, and the turn has until then to stop.
-    Stopping { until: Millis },
+    Stopping {
+        until: Millis,
+    },
     /// A round of checks starts as soon as the host's log has been read to its end.
     Due,
-    Checking { run: Run },
-    Judging { run: Run, evidence: Box<Evidence> },
-    Sent { message: String, state: Sending },
+    Checking {
+        run: Run,
+    },
+    Judging {
+        run: Run,
+        evidence: Box<Evidence>,
+    },
+    Sent {
+        message: String,
+        state: Sending,
+    },
     Waiting(Wait),
     /// `for_person`: lookout paused it, and a person has to look.
-    Paused { reason: String, for_person: bool, by_person: bool },
-    Ended { status: Status, reason: String, decided_by: Option<Decider>, at: Millis },
+    Paused {
+        reason: String,
+        for_person: bool,
+        by_person: bool,
+    },
+    Ended {
+        status: Status,
+        reason: String,
+        decided_by: Option<Decider>,
+        at: Millis,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -155,17 +176,25 @@ pub(crate) enum Sending {
     Untaken,
     Deferred(String),
     /// The host has it, and should start a turn by then.
-    Taken { until: Millis },
+    Taken {
+        until: Millis,
+    },
     Ignored,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Wait {
-    Pending { next: Millis },
+    Pending {
+        next: Millis,
+    },
     Tasks,
-    UsageLimit { until: Millis },
-    Retry { until: Millis },
+    UsageLimit {
+        until: Millis,
+    },
+    Retry {
+        until: Millis,
+    },
     Approval,
     /// lookout cannot wake the agent.
     NextTurn,

@@ -21,10 +21,16 @@ impl Message {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Body {
-    Continue { text: String },
-    Interrupt { turn: String },
+    Continue {
+        text: String,
+    },
+    Interrupt {
+        turn: String,
+    },
     /// Take back this message, if it has not started a turn.
-    Withdraw { message: String },
+    Withdraw {
+        message: String,
+    },
     News(News),
     /// For the person, not for a host.
     Notice(Notice),

@@ -46,10 +46,14 @@ impl Progress {
             self.seen.truncate(REMEMBERED_STATES - 1);
             self.seen.push_front(state);
         }
+        let unchanged = evidence.files.as_ref().is_some_and(|files| files.changed == 0);
         if std::mem::take(&mut self.unweighed_turn) {
             self.turns_in_seen_state = if seen_before { self.turns_in_seen_state + 1 } else { 0 };
-            self.said_the_same_and_changed_nothing =
-                self.note_repeated && evidence.files.as_ref().is_some_and(|files| files.changed == 0);
+            self.said_the_same_and_changed_nothing = self.note_repeated && unchanged;
+        } else {
+            // Progress between turns, by the agent's tasks or by a turn that failed, is progress too.
+            self.turns_in_seen_state = if seen_before { self.turns_in_seen_state } else { 0 };
+            self.said_the_same_and_changed_nothing &= unchanged;
         }
     }
 

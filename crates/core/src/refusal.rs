@@ -31,7 +31,9 @@ pub enum Refusal {
     TooManyUpcoming(usize),
     #[error("lookout cannot drive {agent}, because {why}")]
     Barred { agent: AgentId, why: String },
-    #[error("the host `{host}` does not report {what}, so that budget cannot be enforced; use --max-turns or --max-time")]
+    #[error(
+        "the host `{host}` does not report {what}, so that budget cannot be enforced; use --max-turns or --max-time"
+    )]
     Unmeasurable { host: String, what: &'static str },
     #[error("--judge needs a judge, and none is configured; add a [judge] section to config.toml")]
     NoJudge,

@@ -114,7 +114,8 @@ impl Evidence {
 
     /// A check that passed once and says "not yet" when confirmed has simply failed.
     pub(crate) fn pending(&self, pending_exit: u8) -> bool {
-        let says_so = |check: &CheckRun| check.repeat == 0 && check.summary.end == CheckEnd::Exited(pending_exit.into());
+        let says_so =
+            |check: &CheckRun| check.repeat == 0 && check.summary.end == CheckEnd::Exited(pending_exit.into());
         self.check.as_ref().is_some_and(says_so)
     }
 }

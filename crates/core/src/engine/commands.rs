@@ -29,7 +29,13 @@ pub struct Set {
 
 impl Engine {
     /// Refuses what [`Engine::set`] would refuse, and otherwise gives the open goal that it would replace or repeat.
-    pub fn vet_set(&self, caller: &Caller, target: &Target, options: &Options, spec: &Spec) -> Result<Option<Set>, Refusal> {
+    pub fn vet_set(
+        &self,
+        caller: &Caller,
+        target: &Target,
+        options: &Options,
+        spec: &Spec,
+    ) -> Result<Option<Set>, Refusal> {
         let caller = self.identify(caller)?;
         spec.validate()?;
         Self::may_use(caller, options)?;
@@ -47,7 +53,9 @@ impl Engine {
         self.vet_spec(host, spec)?;
         let Some(open) = open else { return Ok(None) };
         Self::may_change(caller, open)?;
-        let duplicate = open.spec == *spec;
+        // Someone who repeats what an agent set on itself means it to bind, and that agent could clear its own goal.
+        let takes_over = open.set_by.is_some() && open.set_by == open.agent && open.set_by.as_ref() != caller;
+        let duplicate = open.spec == *spec && !takes_over;
         if !duplicate {
             Self::may_restart(caller, open)?;
         }
@@ -177,7 +185,13 @@ impl Engine {
     }
 
     /// `withheld` is given where the check's environment is recorded anew.
-    pub fn edit(&mut self, caller: &Caller, id: GoalId, options: &Options, withheld: Option<Vec<String>>) -> Result<(), Refusal> {
+    pub fn edit(
+        &mut self,
+        caller: &Caller,
+        id: GoalId,
+        options: &Options,
+        withheld: Option<Vec<String>>,
+    ) -> Result<(), Refusal> {
         self.control(caller, id, |engine, goal, caller| {
             if goal.status().is_final() {
                 return Err(Refusal::Final(id, goal.status()));
@@ -223,7 +237,9 @@ impl Engine {
                 status if status.is_final() => return Err(Refusal::Final(id, status)),
                 status if !status.is_open() => return Err(Refusal::NotOpen(id, status)),
                 _ if goal.agent.is_none() => {
-                    return Err(Refusal::Invalid(format!("the task of {id} does not exist yet; clear the goal instead")));
+                    return Err(Refusal::Invalid(format!(
+                        "the task of {id} does not exist yet; clear the goal instead"
+                    )));
                 }
                 _ => {}
             }
@@ -231,7 +247,10 @@ impl Engine {
                 *by_person |= caller.is_none();
             } else {
                 let reason = if caller.is_none() { "a person paused it" } else { "an agent paused it" };
-                engine.enter(goal, Phase::Paused { reason: reason.into(), for_person: false, by_person: caller.is_none() });
+                engine.enter(
+                    goal,
+                    Phase::Paused { reason: reason.into(), for_person: false, by_person: caller.is_none() },
+                );
             }
             Ok(())
         })
@@ -266,6 +285,10 @@ impl Engine {
             memory.progress.forgive();
             (memory.errors_in_a_row, memory.usage_limits_in_a_row, memory.judge_faults_in_a_row) = (0, 0, 0);
             memory.approved |= caller.is_none();
+            // The judge would read the same reply, and find it blocked again before the agent had a turn.
+            if let Some(turn) = memory.last_turn.as_mut().filter(|_| status == Status::Blocked) {
+                turn.reply = None;
+            }
             if memory.opening == Opening::PassedAlready {
                 memory.opening = Opening::Over;
             }

@@ -30,8 +30,13 @@ impl Engine {
             Event::Approval(awaited) => self.approval(id, awaited),
             Event::TurnStarted { turn, message, folder } => {
                 let agent = self.touch(id);
-                agent.repeating = agent.has_ended(&turn);
-                if !agent.repeating {
+                let repeating = agent.has_ended(&turn);
+                let was_repeating = std::mem::replace(&mut agent.repeating, repeating);
+                // A start alone may only be restated. After repeats of ended turns, it begins a repeat of this one.
+                if was_repeating && !repeating {
+                    agent.calls_to_repeat = agent.calls;
+                }
+                if !repeating && agent.counted_turn.as_ref() != Some(&turn) {
                     self.turn_runs(id, turn, message, Some(folder));
                 }
             }
@@ -82,14 +87,21 @@ impl Engine {
             _ => Some((1, goal.id)),
         });
         if let Some((_, goal)) = fitting.min().filter(|_| !has_goal) {
-            // A new task has its lead's prompt, so its first turn is about to start, if it has not yet.
-            self.with_goal(goal, |engine, goal| engine.bind(goal, id, |engine, goal| engine.enter(goal, Phase::Working)));
+            self.with_goal(goal, |engine, goal| engine.bind(goal, id, Self::task_appeared));
         }
+    }
+
+    /// A new task has its lead's prompt, so a first turn is on its way, unless that was heard of before its lead was.
+    fn task_appeared(&mut self, goal: &mut crate::Goal) {
+        let has_run =
+            |task: &crate::Agent| task.turn.is_some() || task.counted_turn.is_some() || !task.ended_turns.is_empty();
+        if self.agent_of(goal).is_some_and(has_run) { self.carry_on(goal) } else { self.enter(goal, Phase::Working) }
     }
 
     fn takes_input(&mut self, id: &AgentId, takes_input: bool) {
         self.touch(id).takes_input = takes_input;
         self.stirred.insert(id.clone());
+        self.stir_tasks(id);
         self.with_goal_of(id, |engine, goal| match goal.phase {
             Phase::Waiting(Wait::NextTurn) if takes_input => engine.enter(goal, Phase::Due),
             Phase::Sent { .. } if !takes_input => engine.enter(goal, Phase::Waiting(Wait::NextTurn)),
@@ -120,7 +132,11 @@ impl Engine {
             return;
         }
         agent.turn = Some(Turn { id: turn, ..Turn::default() });
-        agent.counted_turn = None;
+        (agent.counted_turn, agent.calls, agent.calls_to_repeat) = (None, 0, 0);
+        // With no goal open this turn is no continuation, even on a host that does not say what started it.
+        if agent.goal.is_none() {
+            agent.own_goals_in_a_row = 0;
+        }
         if agent.hold.is_some() {
             self.answer(id, None, None);
         }
@@ -144,13 +160,13 @@ impl Engine {
         let goal = self.agent(id).and_then(|agent| self.open_goal(agent.goal?));
         // A continuation that was thought to have been overtaken has a withdrawal on its way, which is now needless.
         let withdraws_it = |other: &Message| matches!(&other.body, Body::Withdraw { message: it } if it == message);
-        let asked = goal.is_some_and(|goal| Self::awaits(goal, message) || goal.memory.last_sent.as_deref() == Some(message));
+        let asked =
+            goal.is_some_and(|goal| Self::awaits(goal, message) || goal.memory.last_sent.as_deref() == Some(message));
         self.take_messages(withdraws_it);
-        if asked {
+        let agent = self.touch(id);
+        if let Some(turn) = agent.turn.as_mut().filter(|_| asked && !agent.repeating) {
+            turn.asked = true;
             self.drop_message(message);
-            if let Some(turn) = &mut self.touch(id).turn {
-                turn.asked = true;
-            }
         } else {
             self.delivered(message, crate::Delivery::Taken);
         }
@@ -158,7 +174,8 @@ impl Engine {
 
     fn tool_called(&mut self, id: &AgentId, turn: String, tool: &str) {
         let agent = self.touch(id);
-        if agent.turn.is_none() && agent.hold.is_none() && !agent.has_ended(&turn) {
+        let has_stopped = agent.has_ended(&turn) || agent.counted_turn.as_ref() == Some(&turn);
+        if agent.turn.is_none() && agent.hold.is_none() && !has_stopped {
             self.turn_runs(id, turn.clone(), None, None);
             return self.tool_called(id, turn, tool);
         }
@@ -174,7 +191,15 @@ impl Engine {
         if agent.has_ended(turn) && (agent.repeating || !is_latest) {
             return;
         }
-        let line = std::iter::successors(Some(agent), |agent| self.agents.get(agent.lead.as_ref()?));
+        if !agent.has_ended(turn) {
+            let agent = self.touch(id);
+            if agent.calls_to_repeat > 0 {
+                agent.calls_to_repeat -= 1;
+                return;
+            }
+            agent.calls = agent.calls.saturating_add(1);
+        }
+        let line = std::iter::successors(self.agents.get(id), |agent| self.agents.get(agent.lead.as_ref()?));
         let mut charged: Vec<_> = line.take(MAX_DEPTH).filter_map(|agent| agent.goal).collect();
         charged.sort_unstable();
         charged.dedup();
@@ -206,7 +231,7 @@ impl Engine {
             self.stirred.insert(id.clone());
         }
         if ran.as_ref().is_some_and(|turn| turn.cut_short) {
-            self.take_messages(|message| message.agent == *id && matches!(message.body, Body::Interrupt { .. }));
+            self.call_off_interrupt(id);
         }
         if !(counted && outcome == Outcome::Completed) {
             let ran = ran.unwrap_or(Turn { id: turn, ..Turn::default() });
@@ -236,6 +261,7 @@ impl Engine {
             self.with_goal(goal, |engine, goal| engine.end(goal, Status::Cleared, "its lead was deleted".into(), None));
         }
         self.take_messages(|message| message.agent == *id && !matches!(message.body, Body::Notice(_)));
+        self.stir_tasks(id);
         *self.touch(id) = crate::Agent { gone: true, unsaved: true, ..crate::Agent::default() };
         if let Some(lead) = &lead {
             if let Some(tasks) = self.tasks.get_mut(lead) {
@@ -244,7 +270,9 @@ impl Engine {
             self.end_wait_for_tasks(lead);
         }
         for gone in [Some(id), lead.as_ref()].into_iter().flatten() {
-            if self.agents.get(gone).is_some_and(|agent| agent.gone) && self.tasks.get(gone).is_none_or(|tasks| tasks.is_empty()) {
+            if self.agents.get(gone).is_some_and(|agent| agent.gone)
+                && self.tasks.get(gone).is_none_or(|tasks| tasks.is_empty())
+            {
                 self.touch(gone);
                 self.agents.remove(gone);
                 self.tasks.remove(gone);

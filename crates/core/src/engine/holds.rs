@@ -28,25 +28,28 @@ impl Engine {
     pub fn cares_about_stop(&self, id: &AgentId, lead: Option<&AgentId>) -> bool {
         let involved = self.agent(id).is_some_and(|agent| agent.goal.is_some() || agent.answered.is_some());
         let may_be_expected = |goal: &GoalId| {
-            self.open_goal(*goal).is_some_and(|goal| goal.host() == id.host() && lead.is_none_or(|lead| goal.lead.as_ref() == Some(lead)))
+            self.open_goal(*goal).is_some_and(|goal| {
+                goal.host() == id.host() && lead.is_none_or(|lead| goal.lead.as_ref() == Some(lead))
+            })
         };
         involved || self.upcoming.iter().any(may_be_expected) || self.outbox.recipients().any(|agent| agent == id)
     }
 
     /// An agent is about to stop. An [`Effect::Answer`] follows, in this step or a later one.
     pub fn stop(&mut self, id: &AgentId, stop: Stop) {
-        let hold = Hold { stop: stop.id.clone(), turn: stop.turn.clone(), attached: true };
         self.stirred.insert(id.clone());
         let agent = self.touch(id);
+        let hold = Hold { stop: stop.id.clone(), turn: stop.turn.clone(), attached: true };
         if let Some(held) = agent.hold.as_mut().filter(|held| held.stop == stop.id) {
             held.attached = true;
             return;
         }
-        if let Some(answered) = agent.answered.take().filter(|answered| answered.stop == stop.id) {
+        let has_ended = agent.has_ended(&stop.turn);
+        if let Some(answered) = agent.answered.take_if(|answered| answered.stop == stop.id && !has_ended) {
             return self.repeat_answer(id, answered, hold);
         }
         // An agent that can be woken, and that reports to no lead, is followed: its user sees ordinary turns.
-        if (agent.takes_input && agent.lead.is_none()) || agent.has_ended(&stop.turn) {
+        if (agent.takes_input && agent.lead.is_none()) || has_ended {
             return self.step.effects.push(Effect::Answer { stop: stop.id, text: None });
         }
         self.answer(id, None, None);
@@ -54,6 +57,9 @@ impl Engine {
         let turn = agent.turn.take().unwrap_or_default();
         agent.counted_turn = Some(stop.turn.clone());
         agent.hold = Some(hold);
+        if turn.cut_short {
+            self.call_off_interrupt(id);
+        }
         self.stopped(id, Turn { id: stop.turn, ..turn }, Outcome::Completed, stop.reply);
     }
 
@@ -108,7 +114,8 @@ impl Engine {
             return;
         };
         let goal = agent.goal.and_then(|goal| self.open_goal(goal));
-        let (paused, has_goal, is_task) = (goal.is_some_and(crate::Goal::is_paused), goal.is_some(), agent.lead.is_some());
+        let (paused, has_goal, is_task) =
+            (goal.is_some_and(crate::Goal::is_paused), goal.is_some(), agent.lead.is_some());
         if paused && is_task {
             return;
         }
@@ -118,11 +125,20 @@ impl Engine {
             self.answer(id, Some(news), None);
             return self.with_goal_of(id, Self::turn_started);
         }
-        let is_about_it = |message: &Message| matches!(&message.body, Body::News(news) if news.about.as_ref() == Some(id));
+        // A lead that takes no input gets news only at its own stop, which may be waiting for this very task.
+        let is_about_it = |message: &Message| {
+            matches!(&message.body, Body::News(news) if news.about.as_ref() == Some(id))
+                && self.agent(&message.agent).is_none_or(|lead| lead.takes_input)
+        };
         let news_goes_first = self.host(id.host()).can.news_before_release && self.outbox.iter().any(is_about_it);
         if paused || !(has_goal || news_goes_first) {
             self.answer(id, None, None);
         }
+    }
+
+    /// The lead's news may no longer be on its way, and tasks may be held for it.
+    pub(super) fn stir_tasks(&mut self, lead: &AgentId) {
+        self.stirred.extend(self.tasks.get(lead).into_iter().flatten().cloned());
     }
 
     pub(super) fn release_for_news(&mut self, task: &AgentId) {

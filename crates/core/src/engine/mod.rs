@@ -65,12 +65,19 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
     StartRound(Plan),
-    AskJudge { goal: GoalId, run: Run, prompt: JudgePrompt },
+    AskJudge {
+        goal: GoalId,
+        run: Run,
+        prompt: JudgePrompt,
+    },
     /// Stop this goal's checks or its judge.
     StopRound(GoalId),
     Send(Message),
     /// Answer a held stop: go on with this text, or with none let the turn end.
-    Answer { stop: String, text: Option<String> },
+    Answer {
+        stop: String,
+        text: Option<String>,
+    },
 }
 
 /// How far a host's log has been read. Nothing is checked or sent on the strength of half a log.
@@ -160,16 +167,19 @@ impl Engine {
         self.goals.entry(goal.id).or_insert_with(|| Box::new(goal));
     }
 
-    /// Draws the consequences of this step's inputs. They are drawn last, so that of several turns only the last is checked.
+    /// Draws the consequences of this step's inputs: last, so that of several turns only the last is checked.
     pub fn finish(&mut self) -> Step {
         self.fire_timers();
-        while let Some(agent) = self.stirred.pop_first() {
-            self.wake_waiting_lead(&agent);
-            self.tend_hold(&agent);
-        }
-        self.start_due_rounds();
-        while let Some(agent) = self.stirred.pop_first() {
-            self.tend_hold(&agent);
+        // A round that cannot start ends or pauses its goal, which may in turn end a lead's wait.
+        loop {
+            while let Some(agent) = self.stirred.pop_first() {
+                self.wake_waiting_lead(&agent);
+                self.tend_hold(&agent);
+            }
+            self.start_due_rounds();
+            if self.stirred.is_empty() {
+                break;
+            }
         }
         self.send_ready();
 

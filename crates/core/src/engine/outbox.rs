@@ -125,6 +125,17 @@ impl Engine {
         }
     }
 
+    /// Drops the interruption of the agent's turn, if its host does not have it yet.
+    pub(super) fn call_off_interrupt(&mut self, id: &AgentId) {
+        let dropped =
+            self.take_messages(|message| message.agent == *id && matches!(message.body, Body::Interrupt { .. }));
+        if !dropped.is_empty()
+            && let Some(turn) = &mut self.touch(id).turn
+        {
+            turn.cut_short = false;
+        }
+    }
+
     pub(super) fn send_ready(&mut self) {
         let is_ready = |message: &Message| match message.body {
             Body::Notice(_) => true,

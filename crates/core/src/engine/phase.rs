@@ -17,12 +17,23 @@ impl Engine {
             (Phase::Sent { message, .. }, _) => self.withdraw(goal, message),
             _ => {}
         }
-        if !matches!(goal.phase, Phase::Due | Phase::Checking { .. } | Phase::Waiting(Wait::Pending { .. } | Wait::Tasks)) {
+        if let (Phase::Paused { .. } | Phase::Ended { status: Status::Cleared, .. }, Some(agent)) =
+            (&goal.phase, &goal.agent)
+            && self
+                .outbox
+                .iter()
+                .any(|message| message.goal == Some(goal.id) && matches!(message.body, Body::Interrupt { .. }))
+        {
+            self.call_off_interrupt(agent);
+        }
+        // A wait keeps its limit through the rounds that it runs, or it would start afresh for ever.
+        let in_round = matches!(goal.phase, Phase::Due | Phase::Checking { .. } | Phase::Judging { .. });
+        if !in_round && !matches!(goal.phase, Phase::Waiting(Wait::Pending { .. } | Wait::Tasks)) {
             goal.memory.wait_ends = None;
         }
         goal.memory.polling = match (&old, &goal.phase) {
             (Phase::Waiting(Wait::Pending { .. }), Phase::Due) => goal.memory.wait_ends.is_some(),
-            (_, Phase::Checking { .. }) => goal.memory.polling,
+            (_, Phase::Due | Phase::Checking { .. }) => goal.memory.polling && goal.memory.wait_ends.is_some(),
             _ => false,
         };
 
@@ -100,7 +111,11 @@ impl Engine {
         let Some(agent) = goal.agent.as_ref().or(goal.lead.as_ref()).filter(|_| self.notifies) else { return };
         let (status, reason) = (goal.status(), goal.reason());
         let notice = Notice {
-            text: format!("{} ({}) is {status}: {reason}.", goal.id, news::label(goal.name.as_deref(), goal.agent.as_ref())),
+            text: format!(
+                "{} ({}) is {status}: {reason}.",
+                goal.id,
+                news::label(goal.name.as_deref(), goal.agent.as_ref())
+            ),
             name: goal.name.clone(),
             status,
             reason,

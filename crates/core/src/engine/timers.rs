@@ -38,7 +38,9 @@ fn own_deadline(phase: &mut Phase) -> Option<&mut Millis> {
         Phase::Upcoming { until }
         | Phase::Stopping { until }
         | Phase::Sent { state: Sending::Taken { until }, .. }
-        | Phase::Waiting(Wait::Pending { next: until } | Wait::UsageLimit { until } | Wait::Retry { until }) => Some(until),
+        | Phase::Waiting(Wait::Pending { next: until } | Wait::UsageLimit { until } | Wait::Retry { until }) => {
+            Some(until)
+        }
         _ => None,
     }
 }
@@ -56,7 +58,8 @@ impl Engine {
 
     /// When the next step is needed, even without an input.
     pub fn next_deadline(&self) -> Option<Millis> {
-        let earliest = self.timers.by_time.first().map(|(at, _)| *at).into_iter().chain(self.orphaned_holds_end).min()?;
+        let earliest =
+            self.timers.by_time.first().map(|(at, _)| *at).into_iter().chain(self.orphaned_holds_end).min()?;
         Some(earliest.min(self.now.saturating_add(HEARTBEAT)))
     }
 
@@ -78,7 +81,8 @@ impl Engine {
                 Some(self.now.saturating_add(goal.spec.limits.max_time.saturating_sub(used)))
             }
             Phase::Waiting(Wait::Tasks) => goal.memory.wait_ends,
-            Phase::Judging { .. } => None,
+            // No deadline, but the heartbeat has to go on, or a long check would pass for sleep.
+            Phase::Checking { .. } | Phase::Judging { .. } => Some(Millis::MAX),
             phase => own_deadline(&mut phase.clone()).copied(),
         };
         self.overdue.remove(&goal.id);

@@ -48,6 +48,9 @@ impl Engine {
             }
             goal.memory.last_turn = Some(LastTurn::new(&turn, &outcome, reply));
             goal.folder = engine.agent(id).and_then(|agent| agent.folder()).map(Into::into);
+            if outcome == Outcome::Completed {
+                goal.memory.opening = Opening::Over;
+            }
             if !goal.is_paused() {
                 engine.count(goal, &turn, &outcome);
             }
@@ -59,7 +62,10 @@ impl Engine {
                 return;
             }
             goal.memory.wait_ends = None;
-            let overran = turn.cut_short || matches!(goal.phase, Phase::Stopping { .. });
+            // The interrupt may land on a stop that is held by then, so the budget is asked as well.
+            let overran = turn.cut_short
+                || matches!(goal.phase, Phase::Stopping { .. })
+                || goal.usage_of_budget(engine.meta.work_clock).overrun(&goal.spec.limits).is_some();
             match outcome {
                 Outcome::Interrupted if !overran => engine.pause_for_person(goal, "its turn was interrupted".into()),
                 Outcome::Failed { failure, message } if !overran => engine.failed(goal, failure, &message),
@@ -74,7 +80,7 @@ impl Engine {
             goal.last_error = None;
             let memory = &mut goal.memory;
             memory.progress.turn_completed(turn.asked, turn.used_tool);
-            (memory.errors_in_a_row, memory.usage_limits_in_a_row, memory.opening) = (0, 0, Opening::Over);
+            (memory.errors_in_a_row, memory.usage_limits_in_a_row) = (0, 0);
         }
         let total = goal.ledger.total;
         let used = total.since(std::mem::replace(&mut goal.ledger.at_last_turn, total));
@@ -110,7 +116,12 @@ impl Engine {
             Failure::Transient => {
                 memory.errors_in_a_row += 1;
                 if memory.errors_in_a_row >= MAX_ERRORS_IN_A_ROW {
-                    return self.end(goal, Status::Broken, format!("{MAX_ERRORS_IN_A_ROW} turns in a row failed"), None);
+                    return self.end(
+                        goal,
+                        Status::Broken,
+                        format!("{MAX_ERRORS_IN_A_ROW} turns in a row failed"),
+                        None,
+                    );
                 }
                 Wait::Retry { until: self.now.saturating_add(backoff(SECOND, memory.errors_in_a_row)) }
             }

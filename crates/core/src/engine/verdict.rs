@@ -29,7 +29,8 @@ fn jail(goal: &Goal, agent: &Agent) -> Option<Jail> {
 impl Engine {
     pub(super) fn start_due_rounds(&mut self) {
         let is_ready = |goal: &Goal| {
-            let hook_is_away = self.agent_of(goal).and_then(|agent| agent.hold.as_ref()).is_some_and(|hold| !hold.attached);
+            let hook_is_away =
+                self.agent_of(goal).and_then(|agent| agent.hold.as_ref()).is_some_and(|hold| !hold.attached);
             self.is_current(goal.host()) && !hook_is_away
         };
         let ready = self.due.iter().copied().filter(|id| self.open_goal(*id).is_some_and(is_ready));
@@ -47,7 +48,8 @@ impl Engine {
         let mut checks = goal.spec.checks.clone();
         if !checks.is_empty() && (folder.is_none() || jail.is_none()) {
             if goal.ledger.total.turns > 0 {
-                let reason = "its check cannot start: the host has not said in which folder and sandbox the agent works";
+                let reason =
+                    "its check cannot start: the host has not said in which folder and sandbox the agent works";
                 return self.end(goal, Status::Broken, reason.into(), None);
             }
             // The first turn will tell both.
@@ -87,6 +89,10 @@ impl Engine {
 
     fn weigh(&mut self, goal: &mut Goal, evidence: Evidence) {
         self.note_evidence(goal, &evidence);
+        // The last check of an overrunning turn may come before the stop that this report waits for.
+        if goal.memory.report == Some(ReportKind::Blocked) {
+            return self.give_up(goal);
+        }
         let has_checks = !goal.spec.checks.is_empty();
         let passed = evidence.passed() && has_checks == evidence.check.is_some();
         let said_done = goal.memory.report.take() == Some(ReportKind::Done);
@@ -95,7 +101,10 @@ impl Engine {
             if passed && has_checks {
                 goal.warn(PASSED_ALREADY.into());
                 // A task that has finished, and cannot be woken, is judged on what it left.
-                if self.agent_of(goal).is_some_and(|agent| agent.takes_input || agent.hold.is_some() || agent.lead.is_none()) {
+                if self
+                    .agent_of(goal)
+                    .is_some_and(|agent| agent.takes_input || agent.hold.is_some() || agent.lead.is_none())
+                {
                     goal.memory.opening = Opening::PassedAlready;
                 }
             }
@@ -131,12 +140,16 @@ impl Engine {
     }
 
     pub fn judge_answered(&mut self, id: GoalId, run: Run, answer: JudgeAnswer) {
+        let evidence = match self.open_goal(id).map(|goal| &goal.phase) {
+            Some(Phase::Judging { run: now, evidence }) if *now == run => evidence.clone(),
+            _ => return,
+        };
         self.with_goal(id, |engine, goal| {
             goal.ledger.total.add(answer.spend);
-            let evidence = match &goal.phase {
-                Phase::Judging { run: now, evidence } if *now == run => evidence.clone(),
-                _ => return,
-            };
+            // A newer turn may be in the part of the log that is still unread.
+            if !engine.is_current(goal.host()) {
+                return engine.enter(goal, Phase::Due);
+            }
             let unusable = |text: &str| format!("no verdict in its answer: {}", text::one_line(text, MAX_DETAIL_BYTES));
             let verdict = answer.text.and_then(|text| judge::read(&text).ok_or_else(|| unusable(&text)));
             goal.memory.judge_faults_in_a_row = if verdict.is_ok() { 0 } else { goal.memory.judge_faults_in_a_row + 1 };
@@ -188,7 +201,9 @@ impl Engine {
             // The budget was raised while the turn was being stopped.
             return self.carry_on(goal);
         }
-        if self.has_running_tasks(&id) && self.now < *goal.memory.wait_ends.get_or_insert(self.now.saturating_add(limits.max_wait)) {
+        if self.has_running_tasks(&id)
+            && self.now < *goal.memory.wait_ends.get_or_insert(self.now.saturating_add(limits.max_wait))
+        {
             return self.enter(goal, Phase::Waiting(Wait::Tasks));
         }
         if let Some(reason) = goal.memory.progress.stuck(limits.stuck_after) {
@@ -211,7 +226,9 @@ impl Engine {
 
     /// A task between two turns of its own goal is still running. One that needs its lead or a person is not.
     fn has_running_tasks(&self, lead: &AgentId) -> bool {
-        let goes_on = |goal: &Goal| !goal.is_paused() && !goal.needs_person() && !matches!(goal.phase, Phase::Waiting(Wait::NextTurn));
+        let goes_on = |goal: &Goal| {
+            !goal.is_paused() && !goal.needs_person() && !matches!(goal.phase, Phase::Waiting(Wait::NextTurn))
+        };
         let mut tasks = self.tasks.get(lead).into_iter().flatten().filter_map(|task| self.agent(task));
         tasks.any(|task| task.turn.is_some() || task.goal.and_then(|goal| self.open_goal(goal)).is_some_and(goes_on))
     }

@@ -1,0 +1,171 @@
+//! The invariants. It keeps its own books of what was fed to the engine, and holds each step against them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{service::Service, world::*};
+
+/// A round or a question to the judge that is under way.
+#[derive(Clone, Debug)]
+pub(super) struct Job {
+    pub goal: GoalId,
+    pub run: Run,
+    pub for_judge: bool,
+    agent: AgentId,
+    /// The agent's count of upsets when the round began.
+    upsets: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Auditor {
+    pub jobs: Vec<Job>,
+    pub news: Vec<String>,
+    /// Turns, edits and pauses, each of which makes a running round worthless.
+    upsets: BTreeMap<AgentId, u32>,
+    statuses: BTreeMap<GoalId, Status>,
+    tokens: BTreeMap<GoalId, u64>,
+    turns: BTreeMap<GoalId, u64>,
+    /// Turns whose stop was held, and whose end in the log is therefore not a turn of its own.
+    held_turns: BTreeSet<String>,
+    /// The goal whose current pass this step was given.
+    pub passed: Option<GoalId>,
+    /// The goal that this step's command ends without news.
+    pub untold: Option<GoalId>,
+}
+
+fn counting_goal(engine: &Engine, agent: &AgentId) -> Option<GoalId> {
+    engine.agent(agent)?.open_goal().filter(|goal| engine.open_goal(*goal).unwrap().status() != Paused)
+}
+
+impl Auditor {
+    pub(super) fn upset(&mut self, agent: &AgentId) {
+        *self.upsets.entry(agent.clone()).or_default() += 1;
+    }
+
+    /// Call before the engine sees an event for the first time.
+    pub(super) fn event(&mut self, engine: &Engine, agent: &AgentId, event: &Event) {
+        match event {
+            Event::TurnStarted { .. } => self.upset(agent),
+            Event::Usage { spend, .. } => {
+                let lead = engine.agent(agent).and_then(|agent| agent.lead.as_ref());
+                for goal in [Some(agent), lead].into_iter().filter_map(|agent| counting_goal(engine, agent?)) {
+                    self.charge(goal, spend.tokens);
+                }
+            }
+            Event::TurnEnded { turn, outcome: Outcome::Completed, .. } if !self.held_turns.contains(turn) => {
+                self.completed(engine, agent);
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn held(&mut self, engine: &Engine, agent: &AgentId, turn: &str) {
+        self.held_turns.insert(turn.into());
+        self.completed(engine, agent);
+    }
+
+    fn completed(&mut self, engine: &Engine, agent: &AgentId) {
+        self.upset(agent);
+        if let Some(goal) = counting_goal(engine, agent) {
+            *self.turns.entry(goal).or_default() += 1;
+        }
+    }
+
+    pub(super) fn charge(&mut self, goal: GoalId, tokens: u64) {
+        *self.tokens.entry(goal).or_default() += tokens;
+    }
+
+    /// Ends a job, and says whether it was still wanted.
+    pub(super) fn finish(&mut self, job: &Job) -> bool {
+        let running = self.jobs.extract_if(.., |other| (other.goal, other.run) == (job.goal, job.run)).count() > 0;
+        assert!(!running || job.upsets == self.upsets_of(&job.agent), "an overtaken round was not stopped");
+        running
+    }
+
+    fn upsets_of(&self, agent: &AgentId) -> u32 {
+        self.upsets.get(agent).copied().unwrap_or(0)
+    }
+
+    /// Returns the jobs that the step started.
+    pub(super) fn step(&mut self, service: &Service, step: &Step) -> Vec<Job> {
+        let (passed, untold) = (self.passed.take(), self.untold.take());
+        let mut started = Vec::new();
+        for effect in &step.effects {
+            let (goal, run, for_judge) = match effect {
+                Effect::StartRound(plan) => (plan.goal, plan.run, false),
+                Effect::AskJudge { goal, run, .. } => {
+                    assert_eq!(passed, Some(*goal), "the judge was asked without a current pass");
+                    (*goal, *run, true)
+                }
+                Effect::StopRound(goal) => {
+                    self.jobs.retain(|job| job.goal != *goal);
+                    continue;
+                }
+                Effect::Send(message) => {
+                    assert!(service.outbox.contains(message), "a message was sent that is not stored");
+                    continue;
+                }
+                Effect::Answer { text, .. } => {
+                    let continued = service
+                        .goals
+                        .values()
+                        .find(|goal| text.as_ref().is_some_and(|text| text.contains(&format!("({})", goal.id))));
+                    assert!(
+                        text.is_none() || continued.unwrap().status() == Active,
+                        "a hold went on for a goal that is not active"
+                    );
+                    continue;
+                }
+            };
+            let agent = service.goals[&goal].agent.clone().unwrap();
+            assert!(self.jobs.iter().all(|job| job.agent != agent), "two checks of one agent");
+            let job = Job { goal, run, for_judge, upsets: self.upsets_of(&agent), agent };
+            started.push(job.clone());
+            self.jobs.push(job);
+        }
+        for goal in &step.goals {
+            let (was, status) = (self.statuses.insert(goal.id, goal.status()), goal.status());
+            assert!(was.is_none_or(|was| !was.is_final() || was == status), "a final status changed");
+            assert!(status != Met || was == Some(Met) || passed == Some(goal.id), "met without a current pass");
+
+            let ended = was.is_none_or(Status::is_open) && !status.is_open();
+            let is_its_news =
+                |message: &&Message| message.goal == Some(goal.id) && matches!(message.body, Body::News(_));
+            let news: Vec<String> = step.posted.iter().filter(is_its_news).map(|message| message.id.clone()).collect();
+            // A goal that is resumed may end again within the step.
+            let ended = ended || (was != Some(status) && !status.is_open() && status != Cleared);
+            assert_eq!(
+                news.len(),
+                usize::from(ended && goal.lead.is_some() && untold != Some(goal.id)),
+                "news of {}",
+                goal.id
+            );
+            self.news.extend(news);
+        }
+        self.state(service);
+        started
+    }
+
+    fn state(&self, service: &Service) {
+        for goal in service.goals.values() {
+            let (usage, booked) =
+                (goal.usage(0), |book: &BTreeMap<GoalId, u64>| book.get(&goal.id).copied().unwrap_or(0));
+            assert_eq!(
+                (usage.tokens, usage.turns),
+                (booked(&self.tokens), booked(&self.turns)),
+                "usage of {}",
+                goal.id
+            );
+        }
+        for job in &self.jobs {
+            assert!(matches!(service.goals[&job.goal].status(), Active | Waiting), "a check outlived its goal");
+        }
+        for message in &service.outbox {
+            let status = || service.goals[&message.goal.unwrap()].status();
+            match message.body {
+                Body::Continue { .. } => assert!(matches!(status(), Active | Waiting), "a stale continuation"),
+                Body::Interrupt { .. } => assert!(!matches!(status(), Paused | Cleared), "a stale interrupt"),
+                _ => {}
+            }
+        }
+    }
+}
