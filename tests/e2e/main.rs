@@ -6,6 +6,7 @@
 mod authority;
 mod budgets;
 mod checks;
+mod clients;
 mod codex;
 mod commands;
 mod config;

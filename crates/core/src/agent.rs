@@ -105,6 +105,11 @@ impl Agent {
         self.goal
     }
 
+    /// The turn that is running or being held.
+    pub fn turn_id(&self) -> Option<&str> {
+        self.turn.as_ref().map(|turn| turn.id.as_str()).or(self.hold.as_ref().map(|hold| hold.turn.as_str()))
+    }
+
     pub fn takes_input(&self) -> bool {
         self.takes_input
     }

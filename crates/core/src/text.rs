@@ -47,7 +47,7 @@ pub(crate) fn safe_name(name: &str) -> String {
 }
 
 /// `text` between fences that are longer than any in it.
-pub(crate) fn fenced(text: &str) -> String {
+pub fn fenced(text: &str) -> String {
     // Control codes go first: dropping one could join two runs of backticks.
     let text = printable(text);
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);

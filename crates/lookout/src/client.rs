@@ -3,6 +3,7 @@
 use std::{
     io::{self, BufRead, BufReader, Write},
     os::unix::net::UnixStream,
+    sync::atomic::{AtomicU64, Ordering},
     time::Duration,
 };
 
@@ -18,7 +19,7 @@ use crate::{
 
 /// Longer than the service ever waits for a host or a workspace on a command's behalf.
 const ANSWERS_WITHIN: Duration = Duration::from_secs(120);
-const AGENT_VARIABLE: &str = "LOOKOUT_AGENT";
+pub(crate) const AGENT_VARIABLE: &str = "LOOKOUT_AGENT";
 const HOST_VARIABLES: [&str; 1] = [codex::CALLER_VARIABLE];
 
 #[derive(Clone)]
@@ -44,6 +45,13 @@ pub(crate) fn environment(allowed: &[String]) -> Environment {
     let text =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     Environment::filtered(text, allowed)
+}
+
+/// Differs between any two calls, in any two processes.
+pub(crate) fn unique_id() -> String {
+    static MADE: AtomicU64 = AtomicU64::new(0);
+    let (pid, count) = (std::process::id(), MADE.fetch_add(1, Ordering::Relaxed));
+    format!("{pid}-{}-{count}", jiff::Timestamp::now().as_nanosecond())
 }
 
 impl Client {

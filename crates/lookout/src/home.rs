@@ -58,6 +58,11 @@ impl Home {
         self.state.join("store.sqlite")
     }
 
+    /// The log of a service that a thin client started.
+    pub(crate) fn service_log(&self) -> PathBuf {
+        self.state.join("service.log")
+    }
+
     pub(crate) fn socket(&self) -> PathBuf {
         self.state.join(SOCKET)
     }

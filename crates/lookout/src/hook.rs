@@ -4,6 +4,7 @@
 
 use std::{
     io::{Read, Write},
+    path::PathBuf,
     process::ExitCode,
     time::{Duration, Instant},
 };
@@ -12,7 +13,8 @@ use lookout_core::{Stop, text};
 use lookout_hosts::codex::{self, hook::Input};
 
 use crate::{
-    client::Client,
+    attached::{self, Kind},
+    client::{self, Client},
     error::{Error, Result},
     home::Home,
     protocol::{Claim, Command},
@@ -28,7 +30,16 @@ const RETRY_EVERY: Duration = Duration::from_millis(100);
 const CHECK_STORE_EVERY: Duration = Duration::from_secs(15);
 
 pub(crate) fn run(home: Result<Home>, host: Option<&str>) {
-    match home.and_then(|home| ask(home, host)) {
+    let asked = home.and_then(|home| {
+        let mut input = Vec::new();
+        let read = std::io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut input);
+        read.map_err(Error::cannot("read the hook's input"))?;
+        match host.and_then(Kind::named) {
+            Some(kind) => attached::hooks::handle(home, kind, &input),
+            None => ask(home, host, &input),
+        }
+    });
+    match asked {
         Ok(text) => answer(text.as_deref()),
         Err(error) => drop(let_go(&error.to_string())),
     }
@@ -52,25 +63,37 @@ pub(crate) fn thread_claim(host: Option<&str>, thread: &str) -> Claim {
     }
 }
 
-fn ask(home: Home, host: Option<&str>) -> Result<Option<String>> {
-    let mut bytes = Vec::new();
-    std::io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut bytes).map_err(Error::cannot("read the hook's input"))?;
-    let input: Input = serde_json::from_slice(&bytes).map_err(Error::cannot("read the hook's input"))?;
+fn ask(home: Home, host: Option<&str>, input: &[u8]) -> Result<Option<String>> {
+    let input: Input = serde_json::from_slice(input).map_err(Error::cannot("read the hook's input"))?;
     let Some(thread) = input.thread() else { return Ok(None) };
-    let stop = Stop {
-        id: format!("{}-{}", std::process::id(), jiff::Timestamp::now().as_nanosecond()),
-        turn: input.turn_id.clone(),
-        reply: input.last_assistant_message.as_ref().map(|reply| text::clip_middle(reply, MAX_REPLY_BYTES).into()),
-    };
-    let client = Client::new(home, Some(thread_claim(host, thread)));
+    let stop = new_stop(input.turn_id.clone(), input.last_assistant_message.as_deref());
+    hold(&Client::new(home, Some(thread_claim(host, thread))), thread, &stop, input.log(), || input.lead())
+}
+
+pub(crate) fn new_stop(turn: String, reply: Option<&str>) -> Stop {
+    Stop { id: client::unique_id(), turn, reply: reply.map(bounded_reply) }
+}
+
+pub(crate) fn bounded_reply(reply: &str) -> String {
+    text::clip_middle(reply, MAX_REPLY_BYTES).into()
+}
+
+/// Waits for the service's answer to a stop. `agent` and `lead` are the host's own ids.
+pub(crate) fn hold(
+    client: &Client,
+    agent: &str,
+    stop: &Stop,
+    log: Option<PathBuf>,
+    lead: impl Fn() -> Option<String>,
+) -> Result<Option<String>> {
     let is_expected = || {
         let store = Store::open_to_read(&client.home.store());
-        store.is_some_and(|store| store.expects_stop(thread, input.lead().as_deref(), &stop.id).unwrap_or(false))
+        store.is_some_and(|store| store.expects_stop(agent, lead().as_deref(), &stop.id).unwrap_or(false))
     };
     let mut away_since = None;
     loop {
         let asked_at = Instant::now();
-        let held = client.open(Command::Stop { stop: stop.clone(), log: input.log() }).and_then(|mut answers| {
+        let held = client.open(Command::Stop { stop: stop.clone(), log: log.clone() }).and_then(|mut answers| {
             loop {
                 match answers.next(Some(CHECK_STORE_EVERY))? {
                     Some(text) => return Ok(text),

@@ -1,6 +1,7 @@
 //! The service, and its thin clients: the command line, the tools for agents and the stop hook.
 
 mod amounts;
+mod attached;
 mod cli;
 mod client;
 mod config;

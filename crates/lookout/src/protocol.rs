@@ -4,8 +4,10 @@
 
 use std::path::PathBuf;
 
-use lookout_core::{Options, ReportKind, Stop, environment::Environment};
+use lookout_core::{Event, Message, Options, ReportKind, Spend, Stop, environment::Environment};
 use serde::{Deserialize, Serialize};
+
+use crate::view::GoalView;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Request {
@@ -30,7 +32,7 @@ pub(crate) enum Claim {
     Variable { name: String, value: String },
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Command {
     Status,
@@ -69,6 +71,13 @@ pub(crate) enum Command {
         kind: ReportKind,
         note: String,
     },
+    /// A thin client tells what its agent, the caller, has done. Answered with a [`Standing`].
+    Tell(Telling),
+    /// A thin client stays connected for as long as it runs, and is sent a null whenever its agent's goal changes.
+    /// Meanwhile `alias` is another id for that agent.
+    Attend {
+        alias: Option<String>,
+    },
     /// The caller is about to stop. Answered with the text to go on with, or null, however long that takes.
     Stop {
         stop: Stop,
@@ -76,9 +85,28 @@ pub(crate) enum Command {
     },
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Whom {
     Agent(String),
     Upcoming(Option<String>),
+}
+
+/// Its events leave their turn empty: that means the running turn, or else a new one.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Telling {
+    /// The same in every retry, so that it counts once.
+    pub id: String,
+    /// What the agent has used in its whole life. The first such figure is only the starting point.
+    pub totals: Option<Spend>,
+    pub events: Vec<Event>,
+    pub takes_input: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Standing {
+    /// The agent's newest goal.
+    pub goal: Option<GoalView>,
+    /// A continuation stays here until a turn is told to have started from it.
+    pub messages: Vec<Message>,
 }

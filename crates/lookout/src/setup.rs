@@ -8,6 +8,7 @@ use lookout_hosts::{
 };
 
 use crate::{
+    attached::{self, Kind},
     client::{self, Client},
     config::Config,
     error::{Error, Result},
@@ -19,6 +20,10 @@ use crate::{
 pub(crate) fn run(client: &Client, asked: &str, dry_run: bool, remove: bool) -> Result<Vec<String>> {
     let home = &client.home;
     let config = Config::load(&home.config)?;
+    if let Some(kind) = Kind::named(asked).filter(|_| !config.hosts.contains_key(asked)) {
+        let changes = attached::setup::run(kind, home, Action { remove, dry_run })?;
+        return record_environment(client, asked, changes, dry_run, remove);
+    }
     let of_kind: Vec<_> = config.hosts.iter().filter(|(_, host)| host.kind() == asked).collect();
     let (name, host) = match (config.hosts.get_key_value(asked), &of_kind[..]) {
         (Some(host), _) | (None, &[host]) => host,
@@ -31,7 +36,7 @@ pub(crate) fn run(client: &Client, asked: &str, dry_run: bool, remove: bool) -> 
             )));
         }
     };
-    let mut changes = match host {
+    let changes = match host {
         HostConfig::Codex(codex) => {
             let program = std::env::current_exe().map_err(Error::cannot("find lookout's own path"))?;
             let lookout = Invocation { program, home: home.given.clone(), host: name.clone() };
@@ -39,7 +44,18 @@ pub(crate) fn run(client: &Client, asked: &str, dry_run: bool, remove: bool) -> 
         }
         HostConfig::Jsonl(_) => Vec::new(),
     };
-    let path = home.recorded_environment(name);
+    record_environment(client, name, changes, dry_run, remove)
+}
+
+fn record_environment(
+    client: &Client,
+    host: &str,
+    mut changes: Vec<String>,
+    dry_run: bool,
+    remove: bool,
+) -> Result<Vec<String>> {
+    let home = &client.home;
+    let path = home.recorded_environment(host);
     if remove {
         if path.exists() {
             if !dry_run {
@@ -64,7 +80,7 @@ pub(crate) fn run(client: &Client, asked: &str, dry_run: bool, remove: bool) -> 
     Ok(changes)
 }
 
-fn replace(path: &Path, contents: &[u8]) -> std::io::Result<()> {
+pub(crate) fn replace(path: &Path, contents: &[u8]) -> std::io::Result<()> {
     let draft = path.with_extension("new");
     let mut file = fs::OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
     file.write_all(contents)?;

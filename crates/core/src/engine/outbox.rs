@@ -47,6 +47,11 @@ impl Outbox {
 }
 
 impl Engine {
+    /// What waits for an agent whose host fetches its messages.
+    pub fn messages_for(&self, agent: &AgentId) -> Vec<Message> {
+        self.outbox.iter().filter(|message| message.agent == *agent).cloned().collect()
+    }
+
     pub fn outbox_len(&self) -> usize {
         self.outbox.messages.len()
     }

@@ -103,7 +103,7 @@ pub(super) enum Verb {
     },
     /// Give a host's agents the goal tools, and let lookout hold its sub-agents
     Setup {
-        /// `codex`, or the name of a host in the config
+        /// `codex`, `pi`, `gemini`, `claude`, or the name of a host in the config
         host: String,
         /// Say what would change, and change nothing
         #[arg(long)]
@@ -112,6 +112,15 @@ pub(super) enum Verb {
         #[arg(long)]
         remove: bool,
     },
+    /// Stand between an editor and its ACP agent, and add `/goal` (started by an editor)
+    Acp {
+        /// The agent's command, after `--`
+        #[arg(last = true, required = true)]
+        agent: Vec<String>,
+    },
+    /// Connect the pi extension to the service
+    #[command(hide = true)]
+    Pi { session: String },
     /// Serve the goal tools on standard input and output (started by a host)
     Mcp {
         /// The host's name in the config
@@ -157,7 +166,7 @@ pub(super) struct Terms {
     #[arg(long, value_name = "DUR", value_parser = amounts::duration)]
     check_timeout: Option<Millis>,
     /// The budget of turns [default: 50]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", aliases = ["max-iterations", "turns"])]
     max_turns: Option<u64>,
     /// The budget of working time [default: 8h]
     #[arg(long, value_name = "DUR", value_parser = amounts::duration)]
@@ -166,7 +175,7 @@ pub(super) struct Terms {
     #[arg(long, value_name = "N", value_parser = amounts::tokens)]
     max_tokens: Option<u64>,
     /// The budget in dollars, where the host reports cost
-    #[arg(long, value_name = "USD", value_parser = amounts::cost)]
+    #[arg(long, value_name = "USD", alias = "budget", value_parser = amounts::cost)]
     max_cost: Option<u64>,
     /// The exit code with which a check says "not yet" [default: 75]
     #[arg(long, value_name = "N")]

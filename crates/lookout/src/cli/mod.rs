@@ -3,6 +3,7 @@
 mod args;
 mod follow;
 mod page;
+pub(crate) mod slash;
 mod style;
 mod tables;
 
@@ -19,6 +20,7 @@ use serde_json::json;
 
 use self::args::{Cli, Verb};
 use crate::{
+    attached,
     client::{self, Client},
     error::{Error, Result},
     home::Home,
@@ -74,12 +76,16 @@ fn run(cli: Cli) -> Result<u8> {
         hook::run(home, host.as_deref());
         return Ok(0);
     }
-    let client = Client::new(home?, client::claim(cli.caller));
+    let home = home?;
+    let claim = client::claim(cli.caller).or_else(|| attached::hooks::caller(&home));
+    let client = Client::new(home, claim);
     let printer = Printer { json: cli.json };
     let control = |command| client.ask(command).map(|goal| printer.print(&goal, page::outcome));
     match cli.command {
         Verb::Hook { .. } => {}
         Verb::Serve => service::serve(client.home)?,
+        Verb::Acp { agent } => return attached::acp::run(client.home, &agent),
+        Verb::Pi { session } => attached::pi::run(client.home, &session),
         Verb::Mcp { host } => mcp::serve(client, host)?,
         Verb::Setup { host, dry_run, remove } => {
             let changes = setup::run(&client, &host, dry_run, remove)?;

@@ -12,8 +12,9 @@ use rmcp::{
 };
 use serde_json::Value;
 
-pub(crate) use self::tools::reported;
+pub(crate) use self::tools::{definitions, reported};
 use crate::{
+    attached::Kind,
     client::Client,
     error::{Error, Result},
     hook,
@@ -39,6 +40,13 @@ pub(crate) fn serve(client: Client, host: Option<String>) -> Result<()> {
     served.map(drop)
 }
 
+impl Server {
+    /// lookout cannot see an ACP agent's permissions, so it lets such an agent start no check.
+    fn offers(&self, tool: &str) -> bool {
+        tool == "goal_report" || self.host.as_deref() != Some(Kind::Acp.name())
+    }
+}
+
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
@@ -53,7 +61,9 @@ impl ServerHandler for Server {
         let tool = |(name, description, schema): (&'static str, &'static str, Value)| {
             Tool::new(name, description, schema.as_object().cloned().unwrap_or_default())
         };
-        Ok(ListToolsResult::with_all_items(tools::definitions().map(tool).into()))
+        Ok(ListToolsResult::with_all_items(
+            tools::definitions().into_iter().filter(|(name, ..)| self.offers(name)).map(tool).collect(),
+        ))
     }
 
     async fn call_tool(

@@ -28,7 +28,7 @@ still decides. \"blocked\": you cannot go on without a person, and have tried to
 not met. After \"done\" or \"blocked\", end your turn.";
 
 /// Each tool's name, description and input schema.
-pub(super) fn definitions() -> [(&'static str, &'static str, Value); 2] {
+pub(crate) fn definitions() -> [(&'static str, &'static str, Value); 2] {
     let goal = json!({
         "type": "object", "required": ["action"], "additionalProperties": false,
         "properties": {

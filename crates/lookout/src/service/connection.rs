@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, rc::Rc, sync::Arc, time::Duration};
 
-use lookout_core::{AgentId, Caller, GoalId, Stop};
+use lookout_core::{AgentId, Caller, GoalId, Refusal, Stop};
 use lookout_hosts::Follow;
 use serde::Serialize;
 use tokio::{
@@ -103,6 +103,9 @@ impl Connection {
             service.recover();
         }
         match command {
+            Command::Tell(_) | Command::Attend { .. } if self.is_from_check() => return Err(Refusal::FromCheck.into()),
+            Command::Tell(telling) => return self.answer(service.tell(&identity, telling)?).await,
+            Command::Attend { alias } => return self.attend(&identity, alias).await,
             Command::Stop { stop, log } => return self.hold(&identity, stop, log).await,
             Command::Pause { .. } | Command::Clear { .. } => drop(timeout(URGENT_CATCH_UP, service.catch_up()).await),
             _ => service.catch_up().await,
@@ -117,7 +120,7 @@ impl Connection {
             }
             Command::List { all } => return self.answer(service.list(&caller, all)?).await,
             Command::Watch { goal } => return self.watch(find(&goal)?.id).await,
-            Command::Stop { .. } => return Ok(()),
+            Command::Stop { .. } | Command::Tell(_) | Command::Attend { .. } => return Ok(()),
             Command::Show { goal } => service.show(find(&goal)?.id)?,
             Command::Set { whom, options, environment } => {
                 service.set(&caller, &identity, whom, &options, environment).await?
@@ -157,6 +160,24 @@ impl Connection {
         }
     }
 
+    async fn attend(&mut self, identity: &Identity, alias: Option<String>) -> Result<()> {
+        let service = self.service.clone();
+        let agent = service.attached_agent(identity)?;
+        let mut changes = service.changes.subscribe();
+        let _present = service.arrive(&agent, alias);
+        let concerns_it = |id| match service.engine(|engine| engine.open_goal(id).map(|goal| goal.agent.clone())) {
+            Some(owner) => owner.as_ref() == Some(&agent),
+            None => service.store.newest_goal(&agent).is_ok_and(|goal| goal.is_some_and(|goal| goal.id == id)),
+        };
+        loop {
+            self.answer(()).await?;
+            tokio::select! {
+                () = async { while changes.recv().await.is_ok_and(|changed| !concerns_it(changed)) {} } => {}
+                () = self.hung_up() => return Ok(()),
+            }
+        }
+    }
+
     /// The agent whose stop this is, with its log read, if the stop can matter.
     async fn stopping_agent(&self, identity: &Identity, log: Option<PathBuf>) -> Result<Option<AgentId>> {
         let service = &self.service;
@@ -172,9 +193,10 @@ impl Connection {
         Ok(None)
     }
 
-    async fn hold(&mut self, identity: &Identity, stop: Stop, log: Option<PathBuf>) -> Result<()> {
+    async fn hold(&mut self, identity: &Identity, mut stop: Stop, log: Option<PathBuf>) -> Result<()> {
         let Some(agent) = self.stopping_agent(identity, log).await? else { return self.answer(None::<String>).await };
         let (service, id) = (self.service.clone(), stop.id.clone());
+        service.name_turn(&agent, &mut stop.turn);
         let (answer, answered) = oneshot::channel();
         service.work.borrow_mut().holds.insert(id.clone(), answer);
         service

@@ -60,7 +60,7 @@ impl Service {
     /// The agents that a claim may mean: one for each host that could have made it.
     pub(super) fn claimants(&self, claim: &Claim) -> Result<Vec<AgentId>> {
         match claim {
-            Claim::Id(id) => AgentId::parse(id).map(|id| vec![id]).ok_or_else(|| {
+            Claim::Id(id) => self.attendance.resolve(id).or_else(|| AgentId::parse(id)).map(|id| vec![id]).ok_or_else(|| {
                 Error::Usage(format!("`{id}` does not name the calling agent; --as and LOOKOUT_AGENT take HOST:ID, as `lookout agents` shows"))
             }),
             Claim::Variable { name, value } => {
@@ -97,8 +97,10 @@ impl Service {
             }
             agents.insert(fresh.id.clone(), fresh);
         }
-        let mut agents: Vec<Candidate> =
-            agents.into_values().filter(|agent| hosts.contains_key(agent.id.host())).collect();
+        let mut agents: Vec<Candidate> = agents
+            .into_values()
+            .filter(|agent| hosts.contains_key(agent.id.host()) || self.is_attached(agent.id.host()))
+            .collect();
         agents.sort_by_key(|agent| std::cmp::Reverse(agent.activity));
         agents
     }
@@ -108,7 +110,7 @@ impl Service {
             return Ok(caller.clone());
         }
         let hosts = self.hosts();
-        let whole = AgentId::parse(asked).filter(|id| hosts.contains_key(id.host()));
+        let whole = AgentId::parse(asked).filter(|id| hosts.contains_key(id.host()) || self.is_attached(id.host()));
         let by_id: Vec<AgentId> =
             whole.map_or_else(|| hosts.keys().map(|host| AgentId::new(host, asked)).collect(), |id| vec![id]);
         // An id needs no listing, and may be of an agent too old to be listed.

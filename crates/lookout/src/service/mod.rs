@@ -3,6 +3,7 @@
 //! Everything runs on one thread, and no task holds the state across an await, so a step is never interleaved with
 //! another. Hosts and checks have threads of their own.
 
+mod attached;
 mod commands;
 mod connection;
 mod effects;
@@ -103,6 +104,7 @@ async fn run(home: Home, config: Config, store: Store) -> Result<()> {
     let listener = listener.map_err(Error::cannot(format_args!("listen on {}", socket.display())))?;
     spawn_local(connection::accept(service.clone(), listener));
     spawn_local(keep_time(service.clone()));
+    spawn_local(service.clone().give_up_on_absent_clients());
     spawn_local(tidy(service.clone()));
     let hosts: Vec<&str> = service.config.hosts.keys().map(String::as_str).collect();
     tracing::info!("ready, with the store {} and the hosts: {}", service.home.store().display(), hosts.join(", "));

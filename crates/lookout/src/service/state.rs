@@ -16,8 +16,9 @@ use tokio::{
     task::{AbortHandle, spawn_local},
 };
 
-use super::now;
+use super::{attached::Attendance, now};
 use crate::{
+    attached::Kind,
     config::Config,
     crash,
     error::{Error, Result},
@@ -41,6 +42,7 @@ pub(super) struct Service {
     /// Goes up for as long as some host is catching up.
     pub backlog_read: Cell<u64>,
     pub work: RefCell<Work>,
+    pub attendance: Attendance,
     engine: RefCell<Engine>,
     fault: RefCell<Option<String>>,
 }
@@ -83,6 +85,7 @@ impl Service {
             stepped: Notify::new(),
             backlog_read: Cell::new(0),
             work: RefCell::default(),
+            attendance: Attendance::default(),
             engine: RefCell::default(),
             fault: RefCell::default(),
         })
@@ -110,6 +113,10 @@ impl Service {
         let mut engine = Engine::restore(snapshot, now());
         engine.configure(self.config.judge.is_some(), self.config.notify.is_some());
         self.config.hosts.iter().for_each(|(name, config)| engine.attach_host(name, config.capabilities()));
+        for kind in Kind::ALL.into_iter().filter(|kind| self.is_attached(kind.name())) {
+            engine.attach_host(kind.name(), kind.capabilities());
+            engine.set_reading(kind.name(), Reading::Current);
+        }
         self.engine.replace(engine);
         Ok(outbox)
     }

@@ -59,6 +59,15 @@ impl Store {
         Ok(self.values("SELECT json FROM goals WHERE id = ?", [id.0])?.pop())
     }
 
+    pub(crate) fn newest_goal(&self, agent: &AgentId) -> Result<Option<Goal>, StoreError> {
+        let sql = "SELECT json FROM goals WHERE agent = ? ORDER BY open DESC, id DESC LIMIT 1";
+        Ok(self.values(sql, [agent.as_str()])?.pop())
+    }
+
+    pub(crate) fn cursor<T: DeserializeOwned>(&self, host: &str, key: &str) -> Result<Option<T>, StoreError> {
+        Ok(self.values("SELECT value FROM cursors WHERE host = ? AND key = ?", [host, key])?.pop())
+    }
+
     pub(crate) fn goals(&self, ended_too: bool) -> Result<Vec<Goal>, StoreError> {
         let sql = if ended_too {
             "SELECT json FROM goals ORDER BY id"

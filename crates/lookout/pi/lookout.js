@@ -1,0 +1,221 @@
+// Written by `lookout setup pi`, which replaces it; `lookout setup pi --remove` removes it.
+// It tells lookout what pi does, and starts the turns that lookout asks for. It holds no goal rule.
+
+/** @type {{program: string, args: string[], hint: string, report: {description: string, parameters: object}}} */
+const SETTINGS = JSON.parse("{}");
+const CUSTOM_TYPE = "lookout";
+const EARLIER_CONTINUATION = "[lookout] An earlier continuation stood here. The latest one replaces it.";
+
+/**
+ * @typedef {object} State
+ * @property {number | null} settled_at How many of our lines the service had heard, if it had heard them all.
+ * @property {string | null} status
+ * @property {string | null} brief
+ * @property {{id: string, text: string} | null} continuation
+ * @property {boolean} takes_input
+ * @property {boolean} interrupt
+ * @property {string | null} say
+ * @property {boolean} failed
+ */
+
+/** `/new` runs this file afresh, so the goal that it carries over is kept outside. */
+const carried = /** @type {{lookoutSession?: string}} */ (globalThis);
+
+/** @param {import("@earendil-works/pi-coding-agent").ExtensionAPI} pi */
+export default function lookout(pi) {
+  if (process.env.LOOKOUT_DISABLED === "1") return;
+  const { spawn } = process.getBuiltinModule("node:child_process");
+  const { createInterface } = process.getBuiltinModule("node:readline");
+
+  /** @type {import("node:child_process").ChildProcess | undefined} */
+  let helper;
+  /** @type {State | undefined} */
+  let state;
+  /** @type {(() => void)[]} */
+  const waiters = [];
+  /** @type {{error?: string, reply?: string} | undefined} */
+  let turn;
+  let session = "";
+  let said = 0;
+  let running = false;
+  let leaving = false;
+
+  const isSettled = () => !helper || state?.settled_at === said;
+  const isOpen = () => ["active", "waiting", "paused"].includes(state?.status ?? "");
+  const isPrinting = (/** @type {{mode: string}} */ ctx) => ctx.mode === "print" || ctx.mode === "json";
+
+  /** @param {object} line */
+  function tell(line) {
+    said += 1;
+    helper?.stdin?.write(`${JSON.stringify(line)}\n`);
+  }
+
+  function changed() {
+    for (const waiter of waiters.splice(0)) waiter();
+  }
+
+  /** @param {() => boolean} condition */
+  async function until(condition) {
+    while (helper && !leaving && !condition()) await new Promise((resolve) => waiters.push(() => resolve(null)));
+  }
+
+  /** @param {string} [message] */
+  function beginTurn(message) {
+    if (turn) return;
+    turn = {};
+    tell({ type: "turn_started", message });
+  }
+
+  /** @param {boolean} aborted */
+  function endTurn(aborted) {
+    if (turn && !leaving) tell({ type: "turn_ended", aborted, ...turn });
+    turn = undefined;
+  }
+
+  /** The message that starts the next turn, if lookout has one ready. */
+  function takeContinuation() {
+    const next = isSettled() && !turn && !leaving ? state?.continuation : null;
+    if (!next) return null;
+    beginTurn(next.id);
+    return { customType: CUSTOM_TYPE, content: next.text, display: false };
+  }
+
+  function wake() {
+    const message = running ? null : takeContinuation();
+    if (message) pi.sendMessage(message, { triggerTurn: true });
+  }
+
+  /**
+   * A run in print mode stays open through a wait, because pi exits when it settles.
+   * @param {{mode: string}} ctx
+   */
+  const staysOpen = (ctx) => state?.status === "active" || (state?.status === "waiting" && isPrinting(ctx));
+
+  pi.on("session_start", (event, ctx) => {
+    const entries = ctx.sessionManager.getEntries();
+    const earlier = entries.findLast((entry) => entry.type === "custom" && entry.customType === CUSTOM_TYPE);
+    const inherited = event.reason === "new" ? carried.lookoutSession : undefined;
+    if (inherited) pi.appendEntry(CUSTOM_TYPE, inherited);
+    session = inherited ?? (earlier?.type === "custom" ? String(earlier.data) : ctx.sessionManager.getSessionId());
+    process.env.LOOKOUT_AGENT = `pi:${session}`;
+
+    const child = spawn(SETTINGS.program, [...SETTINGS.args, "pi", session], { cwd: ctx.cwd, stdio: ["pipe", "pipe", "ignore"] });
+    const gone = () => {
+      if (helper !== child) return;
+      [helper, state] = [undefined, undefined];
+      changed();
+    };
+    [helper, state, said, leaving] = [child, undefined, 0, false];
+    child.on("error", gone).on("exit", gone);
+    child.stdin.on("error", gone);
+    createInterface({ input: child.stdout }).on("line", (line) => {
+      // After `/new`, any use of the old `pi` would crash it.
+      if (helper !== child) return;
+      const now = /** @type {State} */ (JSON.parse(line));
+      state = now;
+      if (now.say && ctx.hasUI) ctx.ui.notify(now.say, now.failed ? "error" : "info");
+      else if (now.say) console.error(now.say);
+      if (ctx.hasUI) ctx.ui.setStatus(CUSTOM_TYPE, isOpen() ? `goal: ${now.status}` : undefined);
+      if (now.interrupt && turn) ctx.abort();
+      wake();
+      changed();
+    });
+    // In print mode, a turn that starts before the user's prompt makes that prompt fail.
+    if (!isPrinting(ctx)) tell({ type: "ready" });
+  });
+
+  pi.on("session_before_switch", () => {
+    // The abort that follows is not a person's pause.
+    leaving = true;
+    changed();
+  });
+
+  pi.on("session_shutdown", () => {
+    carried.lookoutSession = isOpen() ? session : undefined;
+    helper?.stdin?.end();
+    helper = undefined;
+    changed();
+  });
+
+  pi.on("agent_start", () => {
+    [running, leaving] = [true, false];
+    beginTurn();
+    tell({ type: "ready" });
+  });
+
+  pi.on("tool_execution_start", (event) => tell({ type: "tool", name: event.toolName }));
+
+  /** @param {{input: number, output: number, cacheRead: number, cacheWrite: number, cost: {total: number}}} usage */
+  function used({ input, output, cacheRead, cacheWrite, cost }) {
+    tell({ type: "usage", input: input + cacheWrite, cached: cacheRead, output, cost: cost.total });
+  }
+
+  pi.on("message_end", ({ message }) => {
+    if (message.role !== "assistant") return;
+    beginTurn();
+    used(message.usage);
+    const reply = message.content.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n");
+    turn = { reply, error: message.stopReason === "error" ? (message.errorMessage ?? "error") : undefined };
+  });
+
+  pi.on("session_compact", ({ compactionEntry }) => {
+    if (compactionEntry.usage) used(compactionEntry.usage);
+  });
+
+  pi.on("agent_before_settle", async (event, ctx) => {
+    endTurn(false);
+    if (!isOpen()) return undefined;
+    await until(() => isSettled() && (Boolean(state?.continuation) || !staysOpen(ctx)));
+    const message = takeContinuation();
+    return message ? { entries: [...event.entries, { type: "custom_message", ...message }], continue: true } : undefined;
+  });
+
+  pi.on("agent_settled", async (event) => {
+    // An abort during a check has no turn to end, and is a pause all the same.
+    if (event.aborted && state?.status === "active") beginTurn();
+    endTurn(event.aborted);
+    running = false;
+    if (event.aborted && isOpen()) await until(isSettled);
+    wake();
+    changed();
+  });
+
+  pi.on("context", ({ messages }) => {
+    const isOurs = (/** @type {(typeof messages)[number]} */ message) => message.role === "custom" && message.customType === CUSTOM_TYPE;
+    const latest = messages.findLastIndex(isOurs);
+    // A stub, and not a gap, so that the roles still alternate.
+    const stubbed = messages.map((message, at) => (at < latest && isOurs(message) ? { ...message, content: EARLIER_CONTINUATION } : message));
+    return { messages: /** @type {typeof messages} */ (stubbed) };
+  });
+
+  pi.on("context_with_system", async ({ messages: [system, ...rest] }) => {
+    if (isOpen()) await until(isSettled);
+    if (!state?.brief || system?.role !== "system") return undefined;
+    return { messages: [{ ...system, sections: { ...system.sections, goal: state.brief } }, ...rest] };
+  });
+
+  pi.registerCommand("goal", {
+    description: `Keep working until a goal is met: ${SETTINGS.hint}`,
+    async handler(text, ctx) {
+      tell({ type: "slash", text });
+      await until(isSettled);
+      if (!helper) ctx.ui.notify(`${SETTINGS.program} does not run; run \`lookout setup pi\` again`, "error");
+      // pi exits when this returns in print mode, so the work that the command started must be over by then.
+      if (isPrinting(ctx)) await until(() => !turn && !running && isSettled() && !(state?.takes_input && staysOpen(ctx)));
+    },
+  });
+
+  pi.registerTool({
+    name: "goal_report",
+    label: "Goal report",
+    description: SETTINGS.report.description,
+    parameters: /** @type {any} */ (SETTINGS.report.parameters),
+    async execute(_id, input, signal) {
+      const { status, note } = /** @type {{status: string, note: string}} */ (input);
+      const args = [...SETTINGS.args, "--as", `pi:${session}`, "report", "--", status, note];
+      const { code, stdout, stderr } = await pi.exec(SETTINGS.program, args, { signal });
+      if (code !== 0) throw new Error(stderr);
+      return { content: [{ type: "text", text: stdout }], details: undefined };
+    },
+  });
+}

@@ -1,0 +1,230 @@
+//! The shapes of ACP v1 and of Lody's goal extension, and the two directions that lines go in.
+
+use std::{collections::HashMap, io::Write, sync::mpsc::SyncSender};
+
+use lookout_core::Status;
+use serde_json::{Value, json};
+
+use super::Awaited;
+use crate::{
+    attached::Kind,
+    cli::slash::{self, Slash},
+    client::AGENT_VARIABLE,
+    error::{Error, Result},
+    home::Home,
+    view::GoalView,
+};
+
+pub(super) const AGENT_DIED: &str = "the agent has exited";
+const INVALID_PARAMS: i32 = -32602;
+const INTERNAL_ERROR: i32 = -32603;
+const CONTINUATION_MARK: &str = "[lookout] ";
+
+/// How a goal command came, which decides how it is answered.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Route {
+    Typed,
+    PromptMetadata,
+    Request,
+}
+
+pub(super) struct Wire {
+    agent: Option<SyncSender<Vec<u8>>>,
+    awaited: HashMap<String, (Value, Awaited)>,
+}
+
+pub(super) fn line(message: &Value) -> Vec<u8> {
+    format!("{message}\n").into_bytes()
+}
+
+impl Wire {
+    pub(super) fn new(agent: SyncSender<Vec<u8>>) -> Self {
+        Self { agent: Some(agent), awaited: HashMap::new() }
+    }
+
+    /// Closes the agent's input.
+    pub(super) fn hang_up(&mut self) {
+        self.agent = None;
+    }
+
+    /// A notification has no id, and gets no answer.
+    pub(super) fn expect(&mut self, id: &Value, awaited: Awaited) {
+        if !id.is_null() {
+            self.awaited.insert(id.to_string(), (id.clone(), awaited));
+        }
+    }
+
+    pub(super) fn answered(&mut self, id: &Value) -> Option<Awaited> {
+        self.awaited.remove(&id.to_string()).map(|(_, awaited)| awaited)
+    }
+
+    /// Sessions answer for their own turns.
+    pub(super) fn fail_awaited(&mut self) {
+        for (id, awaited) in std::mem::take(&mut self.awaited).into_values() {
+            if !matches!(awaited, Awaited::Turn { .. }) {
+                self.fail(&id, &Error::Failed(AGENT_DIED.into()));
+            }
+        }
+    }
+
+    /// The end of either side shows where its lines are read, so a failed write needs no handling here.
+    pub(super) fn relay_to_agent(&self, line: Vec<u8>) {
+        self.agent.as_ref().map(|agent| agent.send(line));
+    }
+
+    pub(super) fn relay_to_editor(&self, line: &[u8]) {
+        let mut editor = std::io::stdout().lock();
+        let ending: &[u8] = if line.ends_with(b"\n") { b"" } else { b"\n" };
+        let _ = editor.write_all(line).and_then(|()| editor.write_all(ending)).and_then(|()| editor.flush());
+    }
+
+    pub(super) fn tell_editor(&self, message: &Value) {
+        self.relay_to_editor(&line(message));
+    }
+
+    pub(super) fn answer(&self, id: &Value, result: &Value) {
+        self.tell_editor(&json!({"jsonrpc": "2.0", "id": id, "result": result}));
+    }
+
+    pub(super) fn end_prompt(&self, id: &Value, stop_reason: &str) {
+        self.answer(id, &json!({"stopReason": stop_reason}));
+    }
+
+    pub(super) fn fail(&self, id: &Value, error: &Error) {
+        let code = if matches!(error, Error::Usage(_)) { INVALID_PARAMS } else { INTERNAL_ERROR };
+        self.tell_editor(
+            &json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": format!("lookout: {error}")}}),
+        );
+    }
+
+    pub(super) fn update(&self, session: &str, update: &Value) {
+        self.tell_editor(
+            &json!({"jsonrpc": "2.0", "method": "session/update", "params": {"sessionId": session, "update": update}}),
+        );
+    }
+
+    /// Editors render Markdown, and a goal's text is to stay text.
+    pub(super) fn say(&self, session: &str, text: &str) {
+        let text = format!("\n\n{}\n", lookout_core::text::fenced(text));
+        self.update(
+            session,
+            &json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}}),
+        );
+    }
+}
+
+pub(super) fn session_of(message: &Value) -> String {
+    message["params"]["sessionId"].as_str().unwrap_or_default().into()
+}
+
+/// The goal command in a prompt or a control request. Malformed metadata is no command, as in Lody's own adapter.
+pub(super) fn goal_command(message: &Value) -> Option<(Route, Result<Slash>)> {
+    let params = &message["params"];
+    let action = |control: &Value| match control["action"].as_str()? {
+        "set" => control["objective"].as_str().filter(|text| !text.trim().is_empty()).map(Slash::objective),
+        "resume" => Some(Ok(Slash::Resume { reset_budget: false })),
+        "pause" => Some(Ok(Slash::Pause)),
+        "clear" => Some(Ok(Slash::Clear)),
+        _ => None,
+    };
+    if message["method"] != "session/prompt" {
+        let command = action(params).filter(|command| command.as_ref().is_ok_and(|slash| !slash.starts_work()));
+        let refusal =
+            || Err(Error::Usage("this request takes `pause` or `clear`; `set` and `resume` ride a prompt".into()));
+        return Some((Route::Request, command.unwrap_or_else(refusal)));
+    }
+    let control = &params["_meta"]["lody"]["goalControl"];
+    if let Some(command) = action(control).filter(|_| control["version"] == 1) {
+        return Some((Route::PromptMetadata, command));
+    }
+    let texts: Vec<&str> = params["prompt"].as_array()?.iter().filter_map(|block| block["text"].as_str()).collect();
+    let text = texts.join("\n");
+    let rest =
+        text.trim_start().strip_prefix("/goal").filter(|rest| rest.chars().next().is_none_or(char::is_whitespace))?;
+    Some((Route::Typed, Slash::parse(rest)))
+}
+
+/// The object under `key`, which is made one if it is not.
+fn object<'a>(parent: &'a mut Value, key: &str) -> &'a mut Value {
+    if !parent[key].is_object() {
+        parent[key] = json!({});
+    }
+    &mut parent[key]
+}
+
+/// Removes the agent's own goal loop from metadata, in each dialect, and says whether it was there.
+fn remove_agents_goal(holder: &mut Value) -> bool {
+    let places = ["/_meta", "/_meta/lody", "/_meta/jetbrains/air"];
+    places
+        .map(|place| {
+            holder.pointer_mut(place).and_then(Value::as_object_mut).and_then(|meta| meta.remove("goal")).is_some()
+        })
+        .contains(&true)
+}
+
+pub(super) fn add_capability(result: &mut Value) {
+    remove_agents_goal(result);
+    object(object(object(result, "agentCapabilities"), "_meta"), "lody")["goal"] = json!({
+        "version": 1,
+        "actions": ["set", "pause", "resume", "clear"],
+        "controlActions": ["pause", "clear"],
+        "promptActions": ["set", "pause", "resume", "clear"],
+    });
+}
+
+/// Puts lookout's goal in the place of the agent's own in an update, and says whether that changed it.
+pub(super) fn put_our_goal_in(update: &mut Value) -> bool {
+    if update["sessionUpdate"] == "session_info_update" {
+        return remove_agents_goal(update);
+    }
+    let Some(commands) = update.get_mut("availableCommands").and_then(Value::as_array_mut) else { return false };
+    commands.retain(|command| command["name"] != "goal");
+    commands.push(
+        json!({"name": "goal", "description": "Keep working until a goal is met", "input": {"hint": slash::HINT}}),
+    );
+    true
+}
+
+/// A loaded session replays continuations as if the user had typed them.
+pub(super) fn is_replayed_continuation(update: &Value) -> bool {
+    update["sessionUpdate"] == "user_message_chunk"
+        && update["content"]["text"].as_str().is_some_and(|text| text.starts_with(CONTINUATION_MARK))
+}
+
+/// A new session has no id yet, so its tool server gets an alias that the session takes on.
+pub(super) fn add_tool_server(params: &mut Value, home: &Home, alias: &str) {
+    let Ok(program) = std::env::current_exe() else { return };
+    let server = json!({
+        "name": "lookout",
+        "command": program.to_string_lossy(),
+        "args": ["--home", home.state.to_string_lossy(), "mcp", "--host", Kind::Acp.name()],
+        "env": [{"name": AGENT_VARIABLE, "value": alias}],
+    });
+    let mut servers = params["mcpServers"].as_array().cloned().unwrap_or_default();
+    servers.retain(|server| server["name"] != "lookout");
+    servers.push(server);
+    params["mcpServers"] = servers.into();
+}
+
+pub(super) fn snapshot(goal: Option<&GoalView>) -> Value {
+    let Some(goal) = goal else { return Value::Null };
+    let status = match goal.status {
+        Status::Cleared => return Value::Null,
+        Status::Active | Status::Waiting => "active",
+        Status::Paused => "paused",
+        Status::Met => "complete",
+        Status::Limited => "limited",
+        Status::Blocked | Status::Stuck | Status::Broken => "blocked",
+    };
+    json!({
+        "objective": goal.done_when,
+        "status": status,
+        "iterations": goal.turns,
+        "lastReason": goal.reason,
+        "tokenBudget": goal.limits.max_tokens,
+        "tokensUsed": goal.budget_used.tokens,
+        "timeUsedSeconds": goal.working_ms / 1000,
+        "createdAtEpochSeconds": goal.created_at.as_second(),
+        "updatedAtEpochSeconds": goal.updated_at.as_second(),
+    })
+}

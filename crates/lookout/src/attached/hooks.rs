@@ -1,0 +1,136 @@
+//! The hooks of Gemini CLI and Claude Code. They make a session known, tell of its turns, and hold its stops.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    io::BufReader,
+    path::{Path, PathBuf},
+};
+
+use lookout_core::{Outcome, Spend};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Kind;
+use crate::{
+    client::{self, Client},
+    error::{Error, Result},
+    home::Home,
+    hook,
+    protocol::{Claim, Command, Standing, Telling},
+};
+
+/// Gemini CLI's terminal runs the stop hook after an API error too, with this for the answer.
+const NO_RESPONSE: &str = "[no response text]";
+
+/// The events that `setup` subscribes to. The last is the stop.
+pub(super) fn events(kind: Kind) -> &'static [&'static str] {
+    match kind {
+        Kind::Gemini => &["SessionStart", "SessionEnd", "BeforeAgent", "BeforeTool", "AfterAgent"],
+        Kind::Claude => &["SessionStart", "SessionEnd", "UserPromptSubmit", "PreToolUse", "StopFailure", "Stop"],
+        Kind::Acp | Kind::Pi => &[],
+    }
+}
+
+#[derive(Deserialize)]
+struct Input {
+    hook_event_name: String,
+    session_id: String,
+    cwd: Option<String>,
+    transcript_path: Option<PathBuf>,
+    tool_name: Option<String>,
+    last_assistant_message: Option<String>,
+    prompt_response: Option<String>,
+    #[serde(default)]
+    background_tasks: Value,
+    #[serde(default)]
+    error: Value,
+}
+
+/// The agent that a command comes from, if its shell is one of these hosts' and that host has been set up.
+/// Gemini CLI's shell is not told its session, so it is an agent that lookout does not know.
+pub(crate) fn caller(home: &Home) -> Option<Claim> {
+    let claude = std::env::var("CLAUDE_CODE_SESSION_ID").ok().filter(|id| !id.is_empty()).map(|id| (Kind::Claude, id));
+    let gemini = std::env::var_os("GEMINI_CLI").map(|_| (Kind::Gemini, "shell".to_owned()));
+    let (kind, session) =
+        claude.into_iter().chain(gemini).find(|(kind, _)| home.recorded_environment(kind.name()).exists())?;
+    Some(Claim::Id(kind.agent(&session).to_string()))
+}
+
+/// Returns the text that a stopping agent goes on with, if any.
+pub(crate) fn handle(home: Home, kind: Kind, input: &[u8]) -> Result<Option<String>> {
+    let input: Input = serde_json::from_slice(input).map_err(Error::cannot("read the hook's input"))?;
+    let client = Client::new(home, Some(Claim::Id(kind.agent(&input.session_id).to_string())));
+    let reply = input.last_assistant_message.as_deref().or(input.prompt_response.as_deref());
+    let mut events = kind.introduce(input.cwd.clone());
+    let totals = || Some(input.transcript_path.as_deref().map(totals).unwrap_or_default());
+    let mut is_stop = false;
+    let (event, totals) = match input.hook_event_name.as_str() {
+        "SessionStart" => (None, totals()),
+        "SessionEnd" => (Some(lookout_core::Event::Idle), None),
+        "BeforeAgent" | "UserPromptSubmit" => (Some(super::turn_started(None)), totals()),
+        "BeforeTool" | "PreToolUse" => (Some(super::tool_called(input.tool_name.as_deref().unwrap_or_default())), None),
+        "StopFailure" => {
+            (Some(super::turn_ended(super::failed(input.error.as_str().unwrap_or_default()), None)), totals())
+        }
+        "AfterAgent" if reply.is_some_and(|reply| reply.trim_end().ends_with(NO_RESPONSE)) => {
+            let failure = Outcome::Failed {
+                failure: lookout_core::Failure::Transient,
+                message: "the model gave no answer".into(),
+            };
+            (Some(super::turn_ended(failure, None)), totals())
+        }
+        "AfterAgent" | "Stop" => {
+            // A session with work in the background is woken by it, and stops again afterwards.
+            is_stop = input.background_tasks.as_array().is_none_or(Vec::is_empty);
+            (None, totals())
+        }
+        _ => return Ok(None),
+    };
+    events.extend(event);
+    let tell = |events| {
+        client.ask::<Standing>(Command::Tell(Telling { id: client::unique_id(), totals, events, takes_input: None }))
+    };
+    let has_goal = match tell(events) {
+        Ok(standing) => standing.goal.is_some_and(|goal| goal.status.is_open()),
+        // With the service away, the hold looks in the store.
+        Err(Error::Unavailable(_)) => true,
+        Err(error) => return Err(error),
+    };
+    match (is_stop, has_goal) {
+        (false, _) => Ok(None),
+        (true, false) => tell(vec![super::turn_ended(Outcome::Completed, reply.map(Into::into))]).map(|_| None),
+        (true, true) => hook::hold(&client, &input.session_id, &hook::new_stop(String::new(), reply), None, || None),
+    }
+}
+
+/// What a session has used so far. Both hosts write one response as several lines, so each id counts once.
+fn totals(transcript: &Path) -> Spend {
+    let mut responses: HashMap<String, Spend> = HashMap::new();
+    let lines = File::open(transcript).into_iter().flat_map(|file| super::lines(BufReader::new(file)));
+    for line in lines.filter_map(|line| serde_json::from_slice::<Value>(&line).ok()) {
+        let sum = |counts: &Value, names: &[&str]| {
+            names.iter().filter_map(|name| counts[name].as_u64()).fold(0, u64::saturating_add)
+        };
+        let (id, spend) = if line["type"] == "gemini" {
+            let sum = |names| sum(&line["tokens"], names);
+            (&line["id"], Spend::new(sum(&["input", "tool"]), sum(&["cached"]), sum(&["output", "thoughts"]), None))
+        } else {
+            let sum = |names| sum(&line["message"]["usage"], names);
+            let input = sum(&["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"]);
+            (
+                &line["message"]["id"],
+                Spend::new(input, sum(&["cache_read_input_tokens"]), sum(&["output_tokens"]), None),
+            )
+        };
+        if let Some(id) = id.as_str() {
+            let highest = responses.entry(id.into()).or_default();
+            *highest = std::cmp::max_by_key(*highest, spend, |spend| spend.tokens);
+        }
+    }
+    responses.values().fold(Spend::default(), |all, one| Spend {
+        tokens: all.tokens.saturating_add(one.tokens),
+        cached_tokens: all.cached_tokens.saturating_add(one.cached_tokens),
+        cost: None,
+    })
+}
