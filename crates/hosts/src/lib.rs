@@ -53,6 +53,11 @@ impl HostConfig {
         }
     }
 
+    /// The program that its sandbox needs, if it has one, and the version of it that lookout is tested against.
+    pub fn program(&self) -> Option<(Result<std::path::PathBuf, String>, &'static str)> {
+        if let Self::Codex(config) = self { Some((config.find_program(None), codex::TESTED_VERSION)) } else { None }
+    }
+
     /// Starts the host on a thread of its own, so that a slow one holds up nothing else. It stops with its handle.
     pub fn start(&self, name: &str, cursors: Cursors, reports: mpsc::Sender<Report>) -> std::io::Result<HostHandle> {
         let port = port::Port::new(name, reports);

@@ -32,6 +32,23 @@ pub(crate) fn cost(text: &str) -> Result<u64, String> {
     })
 }
 
+pub(crate) fn bytes(text: &str) -> Result<u64, String> {
+    const UNITS: [(&str, u64); 8] = [
+        ("kib", 1 << 10),
+        ("mib", 1 << 20),
+        ("gib", 1 << 30),
+        ("kb", 1000),
+        ("mb", 1_000_000),
+        ("gb", 1_000_000_000),
+        ("b", 1),
+        ("", 1),
+    ];
+    let lowered = text.trim().to_lowercase();
+    let size =
+        UNITS.into_iter().find_map(|(unit, scale)| Some((number(lowered.strip_suffix(unit)?)? * scale as f64) as u64));
+    size.ok_or_else(|| format!("`{text}` is not a size; write one like 500MB or 1GiB"))
+}
+
 pub(crate) fn sandbox(text: &str) -> Result<SandboxChoice, String> {
     serde_json::from_value(text.into()).map_err(|_| format!("`{text}` is not a sandbox; use agent, workspace or none"))
 }

@@ -43,7 +43,7 @@ impl Home {
     /// Makes the state folder, for this user only. A folder that all users share, as `/tmp`, keeps its mode.
     pub(crate) fn create(&self) -> Result<()> {
         let create = || {
-            for folder in [&self.state, &self.state.join("logs"), &self.state.join("locks")] {
+            for folder in [&self.state, &self.logs(), &self.state.join("locks")] {
                 DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
                 if fs::metadata(folder)?.permissions().mode() & STICKY == 0 {
                     fs::set_permissions(folder, Permissions::from_mode(0o700))?;
@@ -78,7 +78,11 @@ impl Home {
     }
 
     pub(crate) fn goal_folder(&self, goal: GoalId) -> PathBuf {
-        self.state.join("logs").join(goal.to_string())
+        self.logs().join(goal.to_string())
+    }
+
+    pub(crate) fn logs(&self) -> PathBuf {
+        self.state.join("logs")
     }
 
     pub(crate) fn lock(&self, name: &str) -> PathBuf {

@@ -9,6 +9,7 @@ mod crash;
 mod error;
 mod home;
 mod hook;
+mod install;
 mod judge;
 mod mcp;
 mod protocol;

@@ -48,6 +48,13 @@ pub(crate) enum Command {
     Show {
         goal: String,
     },
+    /// The open goals and those that ended last, each with its turns.
+    Board,
+    /// A page of the history. With `wait`, an empty one comes only after a while.
+    Events {
+        after: i64,
+        wait: bool,
+    },
     /// Answered now, and at each change until the goal has ended.
     Watch {
         goal: String,

@@ -12,23 +12,39 @@ use crate::{
     client::{self, Client},
     config::Config,
     error::{Error, Result},
+    home::Home,
     protocol::Command,
     view::StatusView,
 };
 
 /// Returns what changed, a line each.
 pub(crate) fn run(client: &Client, asked: &str, dry_run: bool, remove: bool) -> Result<Vec<String>> {
-    let home = &client.home;
+    let (name, changes) = change_host(&client.home, asked, Action { remove, dry_run })?;
+    record_environment(client, &name, changes, dry_run, remove)
+}
+
+/// Whether this kind of host has anything to install.
+pub(crate) fn is_needed_by(host: &HostConfig) -> bool {
+    ["codex", "opencode"].contains(&host.kind())
+}
+
+/// Whether a set-up would leave the host's files as they are.
+pub(crate) fn is_current(home: &Home, host: &str) -> Result<bool> {
+    let (_, changes) = change_host(home, host, Action { remove: false, dry_run: true })?;
+    Ok(!changes.iter().any(|change| change.starts_with("Would ")))
+}
+
+/// Returns the host's name too.
+fn change_host(home: &Home, asked: &str, action: Action) -> Result<(String, Vec<String>)> {
     let config = Config::load(&home.config)?;
     if let Some(kind) = Kind::named(asked).filter(|_| !config.hosts.contains_key(asked)) {
-        let changes = attached::setup::run(kind, home, Action { remove, dry_run })?;
-        return record_environment(client, asked, changes, dry_run, remove);
+        return Ok((asked.into(), attached::setup::run(kind, home, action)?));
     }
     let of_kind: Vec<_> = config.hosts.iter().filter(|(_, host)| host.kind() == asked).collect();
     let (name, host) = match (config.hosts.get_key_value(asked), &of_kind[..]) {
         (Some(host), _) | (None, &[host]) => host,
         _ => {
-            let names: Vec<&str> = config.hosts.keys().map(String::as_str).collect();
+            let names: Vec<&str> = config.hosts.keys().map(String::as_str).chain(["pi", "gemini", "claude"]).collect();
             return Err(Error::Usage(format!(
                 "`{asked}` does not name one host; give one of: {}, or add it to {}",
                 names.join(", "),
@@ -40,11 +56,11 @@ pub(crate) fn run(client: &Client, asked: &str, dry_run: bool, remove: bool) -> 
         HostConfig::Codex(codex) => {
             let program = std::env::current_exe().map_err(Error::cannot("find lookout's own path"))?;
             let lookout = Invocation { program, home: home.given.clone(), host: name.clone() };
-            setup::run(codex, &lookout, Action { remove, dry_run }).map_err(Error::Failed)?
+            setup::run(codex, &lookout, action).map_err(Error::Failed)?
         }
         HostConfig::Jsonl(_) => Vec::new(),
     };
-    record_environment(client, name, changes, dry_run, remove)
+    Ok((name.clone(), changes))
 }
 
 fn record_environment(

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use lookout_core::{
-    AgentId, AgentState, CheckEnd, CheckSummary, Decider, Goal, GoalId, Millis, Note, SandboxChoice, Status, TurnRow,
+    AgentId, AgentState, CheckEnd, CheckSummary, Decider, Goal, GoalId, Happening, Millis, Note, SandboxChoice, Status,
+    TurnRow,
     naming::Candidate,
     units::{dollars, timestamp},
 };
@@ -109,6 +110,18 @@ pub(crate) struct AgentView {
     pub state: AgentState,
     pub goal: Option<GoalId>,
     pub active_at: Timestamp,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct EventView {
+    pub sequence: i64,
+    pub at: Timestamp,
+    pub goal: GoalId,
+    pub agent: Option<AgentId>,
+    pub name: Option<String>,
+    pub event: String,
+    pub status: Status,
+    pub reason: String,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -234,5 +247,11 @@ impl From<Candidate> for AgentView {
     fn from(agent: Candidate) -> Self {
         let Candidate { id, name, lead, folder, state, goal, activity, .. } = agent;
         Self { id, name, lead, folder, state, goal, active_at: timestamp(activity / 1000) }
+    }
+}
+
+impl From<(i64, Happening)> for EventView {
+    fn from((sequence, Happening { at, goal, agent, name, event, status, reason }): (i64, Happening)) -> Self {
+        Self { sequence, at: timestamp(at), goal, agent, name, event, status, reason }
     }
 }

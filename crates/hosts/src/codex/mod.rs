@@ -41,6 +41,7 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     news_before_release: false,
     task_updates: false,
 };
+pub(crate) const TESTED_VERSION: &str = "0.177.3";
 pub const CALLER_VARIABLE: &str = "CODEX_THREAD_ID";
 
 /// A thread is followed at least this long, so that the command that asked for it can store its goal.

@@ -101,6 +101,23 @@ pub(super) enum Verb {
         #[arg(default_value = "", hide_default_value = true, allow_hyphen_values = true)]
         note: String,
     },
+    /// Print the history of all goals
+    Events {
+        /// Go on printing events as they happen
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Watch all goals on a live board
+    Top,
+    /// Run the service in the background, from login on
+    Service { action: ServiceAction },
+    /// Look for faults in the service, the store, the sandbox, the judge and the hosts
+    Doctor,
+    /// Watch three scripted agents work on goals, with no account, network or config
+    Demo,
+    /// Write the man page and the shell completions into a folder
+    #[command(hide = true)]
+    Assets { folder: PathBuf },
     /// Give a host's agents the goal tools, and let lookout hold its sub-agents
     Setup {
         /// `codex`, `pi`, `gemini`, `claude`, or the name of a host in the config
@@ -133,6 +150,12 @@ pub(super) enum Verb {
         #[arg(long)]
         host: Option<String>,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(super) enum ServiceAction {
+    Install,
+    Uninstall,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

@@ -1,4 +1,4 @@
-//! `wait` and `logs`: the commands that stay with a goal, through restarts of the service.
+//! `wait`, `logs` and `events`: the commands that stay with goals, through restarts of the service.
 
 use std::{
     fs::File,
@@ -12,14 +12,14 @@ use serde_json::json;
 
 use super::{
     Printer, page,
-    style::{CAUTION, FAINT, PLAIN, of_status, paint},
+    style::{CAUTION, FAINT, PLAIN, STRONG, local, of_status, paint},
 };
 use crate::{
     client::{Answers, Client},
     error::{Error, Result},
     protocol::Command,
     round,
-    view::GoalView,
+    view::{EventView, GoalView},
 };
 
 const TICK: Duration = Duration::from_millis(200);
@@ -168,4 +168,42 @@ fn print_new(goal: &GoalView, path: &Path, file: &mut File, printer: Printer) ->
     let text =
         if printer.json { format!("{}\n", json!({"goal": goal.id, "log": path, "output": output})) } else { output };
     std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()).is_ok()
+}
+
+/// With `--json`, one object to a line, so that following prints the same form.
+pub(super) fn events(client: &Client, follow: bool, printer: Printer) -> Result<()> {
+    const MAX_NAME_BYTES: usize = 60;
+    let (mut after, mut wait) = (0, false);
+    loop {
+        let events: Vec<EventView> = match client.ask(Command::Events { after, wait }) {
+            Err(Error::Unavailable(_)) if wait => {
+                std::thread::sleep(TICK);
+                continue;
+            }
+            events => events?,
+        };
+        for event in &events {
+            let who = event.name.as_deref().or(event.agent.as_ref().map(lookout_core::AgentId::as_str)).unwrap_or("-");
+            let written = match printer.json {
+                true => writeln!(std::io::stdout(), "{}", json!(event)),
+                false => writeln!(
+                    anstream::stdout(),
+                    "{}  {}  {}  {}: {}",
+                    paint(FAINT, local(event.at, "%Y-%m-%d %H:%M:%S")),
+                    paint(STRONG, format!("{:4}", event.goal)),
+                    paint(of_status(event.status), format!("{:7}", event.event)),
+                    text::one_line(who, MAX_NAME_BYTES),
+                    paint(PLAIN, &event.reason),
+                ),
+            };
+            if written.is_err() {
+                return Ok(());
+            }
+            after = event.sequence;
+        }
+        if events.is_empty() && !follow {
+            return Ok(());
+        }
+        wait |= events.is_empty();
+    }
 }

@@ -1,11 +1,15 @@
 //! The command line: turns arguments into requests, and answers into text or JSON.
 
 mod args;
+mod assets;
+mod demo;
+mod doctor;
 mod follow;
 mod page;
 pub(crate) mod slash;
 mod style;
 mod tables;
+mod top;
 
 use std::{
     io::{Read, Write},
@@ -18,13 +22,13 @@ use lookout_core::{MAX_TEXT_BYTES, Options, Spec, environment::Environment, text
 use serde::Serialize;
 use serde_json::json;
 
-use self::args::{Cli, Verb};
+use self::args::{Cli, ServiceAction, Verb};
 use crate::{
     attached,
     client::{self, Client},
     error::{Error, Result},
     home::Home,
-    hook, mcp,
+    hook, install, mcp,
     protocol::{Command, Whom},
     service, setup,
     view::{AgentView, GoalView, StatusView},
@@ -93,6 +97,17 @@ fn run(cli: Cli) -> Result<u8> {
                 text::printable(&changes.join("\n"))
             });
         }
+        Verb::Service { action } => {
+            let changes = install::run(&client, action == ServiceAction::Install)?;
+            printer.print(&json!({"changes": changes}), |_| text::printable(&changes.join("\n")));
+        }
+        Verb::Doctor => return Ok(doctor::run(&client, printer)),
+        Verb::Demo => demo::run(printer)?,
+        Verb::Assets { folder } => {
+            assets::write(&folder).map_err(Error::cannot(format_args!("write to {}", folder.display())))?
+        }
+        Verb::Top => top::run(&client, printer)?,
+        Verb::Events { follow } => follow::events(&client, follow, printer)?,
         Verb::Status => printer.print::<StatusView>(&client.ask(Command::Status)?, tables::status),
         Verb::Agents => printer.print::<Vec<AgentView>>(&client.ask(Command::Agents)?, |agents| tables::agents(agents)),
         Verb::List { all } => {

@@ -5,12 +5,12 @@ mod values;
 
 use std::{collections::BTreeMap, io::Read, num::NonZero, ops::Range, path::Path, time::Duration};
 
-use lookout_core::{Options, Spec};
+use lookout_core::{Millis, Options, Spec, units};
 use lookout_hosts::HostConfig;
 use serde::Deserialize;
 use toml::Spanned;
 
-use self::values::{Cost, Length, Sandbox, Tokens};
+use self::values::{Cost, Length, Sandbox, Size, Tokens};
 use crate::{
     error::{Error, Result},
     judge::{Judge, Source},
@@ -19,6 +19,8 @@ use crate::{
 const MAX_CONFIG_BYTES: u64 = 1024 * 1024;
 const MIN_DEFAULT_PARALLEL: usize = 4;
 const MAX_PARALLEL: usize = 256;
+const DEFAULT_KEEP_LOGS_FOR: Millis = 30 * 24 * units::HOUR;
+const DEFAULT_KEEP_LOG_BYTES: u64 = 1 << 30;
 const DEFAULT_JUDGE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug)]
@@ -28,6 +30,9 @@ pub(crate) struct Config {
     pub max_parallel: usize,
     pub judge: Option<Judge>,
     pub notify: Option<String>,
+    /// How long the logs of ended goals are kept, and how many bytes of them.
+    pub keep_logs_for: Millis,
+    pub keep_log_bytes: u64,
 }
 
 /// What is wrong, and where in the file.
@@ -42,6 +47,15 @@ struct File {
     check: Option<Check>,
     judge: Option<Spanned<JudgeTable>>,
     notify: Option<Notify>,
+    #[serde(default)]
+    logs: Logs,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Logs {
+    keep: Option<Length>,
+    max_size: Option<Size>,
 }
 
 #[derive(Deserialize)]
@@ -120,6 +134,8 @@ impl Config {
             hosts: hosts::read(file.hosts, folder)?,
             defaults: file.defaults.map(defaults).transpose()?.unwrap_or_default(),
             max_parallel,
+            keep_logs_for: file.logs.keep.map_or(DEFAULT_KEEP_LOGS_FOR, |length| length.0),
+            keep_log_bytes: file.logs.max_size.map_or(DEFAULT_KEEP_LOG_BYTES, |size| size.0),
             judge: file.judge.map(judge).transpose()?,
             notify: file.notify.and_then(|notify| notify.command),
         })

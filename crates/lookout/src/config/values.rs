@@ -26,3 +26,4 @@ typed_value!(Length, Millis, amounts::duration);
 typed_value!(Tokens, u64, amounts::tokens);
 typed_value!(Cost, u64, amounts::cost);
 typed_value!(Sandbox, SandboxChoice, amounts::sandbox);
+typed_value!(Size, u64, amounts::bytes);

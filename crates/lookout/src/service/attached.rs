@@ -58,7 +58,7 @@ struct Told {
 impl Service {
     /// A configured host keeps its name, even if a kind of client has it too.
     pub(super) fn is_attached(&self, host: &str) -> bool {
-        Kind::named(host).is_some() && !self.config.hosts.contains_key(host)
+        Kind::named(host).is_some() && !self.config().hosts.contains_key(host)
     }
 
     pub(super) fn attached_agent(&self, identity: &Identity) -> Result<AgentId> {

@@ -15,9 +15,12 @@ use crate::{
     error::{Error, Result},
     protocol::{Identity, Whom},
     round::{self, Survey},
-    view::{Counts, GoalView, HostView, StatusView},
+    view::{Counts, EventView, GoalView, HostView, StatusView},
 };
 
+const GOALS_ON_BOARD: u32 = 200;
+const EVENTS_PER_PAGE: u32 = 1000;
+const EVENT_COMES_WITHIN: Duration = Duration::from_secs(30);
 const LINK_ANSWERS_WITHIN: Duration = Duration::from_secs(1);
 
 /// Reads a workspace off the service's loop. Nothing is known of one that the host has not named yet.
@@ -57,8 +60,21 @@ impl Service {
         Ok(goals.map(|goal| self.view(goal)).collect())
     }
 
+    pub(super) fn board(&self) -> Result<Vec<GoalView>> {
+        self.store.foremost_goals(GOALS_ON_BOARD)?.into_iter().map(|id| self.show(id)).collect()
+    }
+
+    pub(super) async fn events(&self, after: i64, wait: bool) -> Result<Vec<EventView>> {
+        let mut changes = self.changes.subscribe();
+        if wait && self.store.history(after, 1)?.is_empty() {
+            let _ = timeout(EVENT_COMES_WITHIN, changes.recv()).await;
+        }
+        Ok(self.store.history(after, EVENTS_PER_PAGE)?.into_iter().map(Into::into).collect())
+    }
+
     pub(super) async fn status(&self) -> Result<StatusView> {
-        let hosts = self.config.hosts.iter().map(|(name, config)| async {
+        let config = self.config();
+        let hosts = config.hosts.iter().map(|(name, config)| async {
             let link = match self.host(name) {
                 Some(host) => timeout(LINK_ANSWERS_WITHIN, host.link()).await.ok().flatten(),
                 None => None,
@@ -82,7 +98,7 @@ impl Service {
                 paused: count(Status::Paused),
                 ended: self.store.count_ended_goals()?,
             },
-            checks_running: self.config.max_parallel - self.check_slots.available_permits(),
+            checks_running: config.max_parallel.saturating_sub(self.check_slots.available_permits()),
             outbox: self.engine(Engine::outbox_len),
         })
     }
@@ -104,7 +120,7 @@ impl Service {
             Whom::Upcoming(name) => (Target::Upcoming(name), caller.agent().cloned()),
         };
         let host = model.as_ref().map_or("", |agent| agent.host());
-        let spec = self.engine(|engine| engine.spec_for(host, &self.config.defaults, options));
+        let spec = self.engine(|engine| engine.spec_for(host, &self.config().defaults, options));
         if let Some(open) =
             self.engine(|engine| engine.vet_set(caller, &target, options, &spec))?.filter(|open| open.duplicate)
         {

@@ -97,7 +97,13 @@ impl Connection {
         let service = self.service.clone();
         let reads_only = matches!(
             command,
-            Command::Status | Command::Agents | Command::List { .. } | Command::Show { .. } | Command::Watch { .. }
+            Command::Status
+                | Command::Agents
+                | Command::List { .. }
+                | Command::Show { .. }
+                | Command::Watch { .. }
+                | Command::Board
+                | Command::Events { .. }
         );
         if !reads_only {
             service.recover();
@@ -119,6 +125,8 @@ impl Connection {
                 return self.answer(service.agents().await.into_iter().map(AgentView::from).collect::<Vec<_>>()).await;
             }
             Command::List { all } => return self.answer(service.list(&caller, all)?).await,
+            Command::Board => return self.answer(service.board()?).await,
+            Command::Events { after, wait } => return self.answer(service.events(after, wait).await?).await,
             Command::Watch { goal } => return self.watch(find(&goal)?.id).await,
             Command::Stop { .. } | Command::Tell(_) | Command::Attend { .. } => return Ok(()),
             Command::Show { goal } => service.show(find(&goal)?.id)?,

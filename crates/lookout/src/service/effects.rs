@@ -114,7 +114,7 @@ impl Service {
     }
 
     async fn ask_judge(self: Rc<Self>, goal: GoalId, run: Run, prompt: JudgePrompt) {
-        let answer = match &self.config.judge {
+        let answer = match &self.config().judge {
             Some(judge) => {
                 let _slot = self.check_slots.acquire().await;
                 judge.ask(&prompt).await
@@ -134,7 +134,7 @@ impl Service {
             "reason": notice.reason, "done_when": notice.done_when, "warnings": notice.warnings, "text": notice.text,
         });
         let mut pause = FIRST_NOTIFY_RETRY;
-        while let Some(command) = self.config.notify.clone() {
+        while let Some(command) = self.config().notify.clone() {
             let line = format!("{object}\n").into_bytes();
             match cancellable(move |cancel| lookout_check::feed(&command, line, NOTIFY_TIMEOUT, cancel)).await.flatten()
             {

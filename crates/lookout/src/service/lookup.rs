@@ -64,7 +64,8 @@ impl Service {
                 Error::Usage(format!("`{id}` does not name the calling agent; --as and LOOKOUT_AGENT take HOST:ID, as `lookout agents` shows"))
             }),
             Claim::Variable { name, value } => {
-                let hosts = self.config.hosts.iter().filter(|(_, host)| host.caller_variable() == Some(name));
+                let config = self.config();
+                let hosts = config.hosts.iter().filter(|(_, host)| host.caller_variable() == Some(name));
                 Ok(hosts.map(|(host, _)| AgentId::new(host, value)).collect())
             }
         }

@@ -8,11 +8,13 @@ mod commands;
 mod connection;
 mod effects;
 mod lookup;
+mod retention;
 mod state;
+mod supervisor;
 
 use std::{
     fs::{self, File, OpenOptions, Permissions, TryLockError},
-    io::{IsTerminal, Read, Write},
+    io::{Read, Write},
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
     rc::Rc,
     time::{Duration, Instant},
@@ -49,10 +51,7 @@ pub(crate) fn serve(home: Home) -> Result<()> {
     home.create()?;
     let _only_service = lock(&home)?;
     let store = Store::open(&home.store())?;
-    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let logger = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).with_ansi(colour);
-    // A closed or full stderr must not take the service down with it.
-    logger.log_internal_errors(false).init();
+    supervisor::start_logging();
     lookout_check::adopt_orphans().map_err(Error::cannot("become a subreaper"))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::cannot("start"))?;
     let served = LocalSet::new().block_on(&runtime, run(home, config, store));
@@ -91,6 +90,7 @@ fn lock(home: &Home) -> Result<File> {
 async fn run(home: Home, config: Config, store: Store) -> Result<()> {
     let listen = |kind| signal(kind).map_err(Error::cannot("handle signals"));
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let mut hangup = listen(SignalKind::hangup())?;
     // A limit on file size then fails the write, as a full disk does, and does not kill the service.
     let _file_too_large = listen(SignalKind::from_raw(nix::sys::signal::Signal::SIGXFSZ as i32))?;
     let service = Service::new(home, config, store);
@@ -106,16 +106,29 @@ async fn run(home: Home, config: Config, store: Store) -> Result<()> {
     spawn_local(keep_time(service.clone()));
     spawn_local(service.clone().give_up_on_absent_clients());
     spawn_local(tidy(service.clone()));
-    let hosts: Vec<&str> = service.config.hosts.keys().map(String::as_str).collect();
+    spawn_local(retention::enforce(service.clone()));
+    spawn_local(supervisor::feed_watchdog());
+    let hosts: Vec<String> = service.hosts().into_keys().collect();
     tracing::info!("ready, with the store {} and the hosts: {}", service.home.store().display(), hosts.join(", "));
     tracing::info!(
         "in an agent's folder, give it a goal with: lookout set . \"the tests pass\" --check \"cargo test\""
     );
 
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+    supervisor::ready();
+    loop {
+        tokio::select! {
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            _ = hangup.recv() => match Config::load(&service.home.config) {
+                Ok(config) => {
+                    service.reconfigure(config);
+                    tracing::info!("reloaded the config");
+                }
+                Err(error) => tracing::error!("{error}; the old config stays in force"),
+            },
+        }
     }
+    supervisor::stopping();
     tracing::info!("stopping; open goals carry on when the service runs again");
     let _ = fs::remove_file(&socket);
     // This saves the work clock. If it cannot, the time since the last step is not counted.

@@ -33,7 +33,7 @@ const QUEUED_CHANGES: usize = 1024;
 
 pub(super) struct Service {
     pub home: Home,
-    pub config: Config,
+    config: RefCell<Rc<Config>>,
     pub store: Store,
     pub started_at: Millis,
     pub check_slots: Arc<Semaphore>,
@@ -78,7 +78,7 @@ impl Service {
         Rc::new(Self {
             check_slots: Arc::new(Semaphore::new(config.max_parallel)),
             home,
-            config,
+            config: RefCell::new(config.into()),
             store,
             started_at: now(),
             changes: broadcast::channel(QUEUED_CHANGES).0,
@@ -91,12 +91,31 @@ impl Service {
         })
     }
 
+    pub(super) fn config(&self) -> Rc<Config> {
+        self.config.borrow().clone()
+    }
+
+    /// Puts a new config in force. Running checks go on, unless the hosts have changed: then they run again.
+    pub(super) fn reconfigure(self: &Rc<Self>, new: Config) {
+        let (old, new) = (self.config.replace(new.into()), self.config());
+        self.check_slots.add_permits(new.max_parallel.saturating_sub(old.max_parallel));
+        let fewer =
+            self.check_slots.clone().acquire_many_owned(old.max_parallel.saturating_sub(new.max_parallel) as u32);
+        spawn_local(async { fewer.await.map(tokio::sync::OwnedSemaphorePermit::forget) });
+        self.engine.borrow_mut().configure(new.judge.is_some(), new.notify.is_some());
+        if new.hosts != old.hosts && self.fault().is_none() {
+            self.detach();
+            self.fault.replace(self.attach().err().map(|error| error.to_string()));
+            self.stepped.notify_one();
+        }
+    }
+
     /// Loads the engine from the store, and starts the hosts from their stored cursors.
     pub(super) fn attach(self: &Rc<Self>) -> Result<()> {
         let in_doubt = self.load()?;
         let (reports, inbox) = mpsc::channel(QUEUED_REPORTS);
         let mut hosts = BTreeMap::new();
-        for (name, config) in &self.config.hosts {
+        for (name, config) in &self.config().hosts {
             let host = config.start(name, self.store.cursors(name)?, reports.clone());
             hosts.insert(name.clone(), host.map_err(Error::cannot(format_args!("start the host {name}")))?);
         }
@@ -111,8 +130,8 @@ impl Service {
         let snapshot = self.store.snapshot()?;
         let outbox = snapshot.outbox.iter().map(|message| message.id.clone()).collect();
         let mut engine = Engine::restore(snapshot, now());
-        engine.configure(self.config.judge.is_some(), self.config.notify.is_some());
-        self.config.hosts.iter().for_each(|(name, config)| engine.attach_host(name, config.capabilities()));
+        engine.configure(self.config().judge.is_some(), self.config().notify.is_some());
+        self.config().hosts.iter().for_each(|(name, config)| engine.attach_host(name, config.capabilities()));
         for kind in Kind::ALL.into_iter().filter(|kind| self.is_attached(kind.name())) {
             engine.attach_host(kind.name(), kind.capabilities());
             engine.set_reading(kind.name(), Reading::Current);

@@ -108,6 +108,11 @@ impl Store {
         Some(Self { path: path.into(), connection })
     }
 
+    /// Whether the service could open it.
+    pub(crate) fn examine(&self) -> Result<(), StoreError> {
+        self.attempt(Self::vet).map(drop)
+    }
+
     fn vet(connection: &Connection) -> Result<usize, Cause> {
         let version: u32 = connection.query_row("PRAGMA user_version", [], |row| row.get(0))?;
         if version as usize > MIGRATIONS.len() {

@@ -1,6 +1,6 @@
 //! Queries. What a client is shown comes from here, and so has always been saved.
 
-use lookout_core::{AgentId, Goal, GoalId, Snapshot, TurnRow, environment::Environment};
+use lookout_core::{AgentId, Goal, GoalId, Happening, Snapshot, TurnRow, environment::Environment};
 use lookout_hosts::Cursors;
 use rusqlite::{Params, Row, params};
 use serde::de::DeserializeOwned;
@@ -79,6 +79,16 @@ impl Store {
 
     pub(crate) fn count_ended_goals(&self) -> Result<u32, StoreError> {
         Ok(self.rows("SELECT count(*) FROM goals WHERE NOT open", [], |row| Ok(row.get(0)?))?.pop().unwrap_or(0))
+    }
+
+    /// Open goals first, and of each kind the newest first.
+    pub(crate) fn foremost_goals(&self, most: u32) -> Result<Vec<GoalId>, StoreError> {
+        self.rows("SELECT id FROM goals ORDER BY open DESC, id DESC LIMIT ?", [most], |row| Ok(GoalId(row.get(0)?)))
+    }
+
+    pub(crate) fn history(&self, after: i64, most: u32) -> Result<Vec<(i64, Happening)>, StoreError> {
+        let sql = "SELECT sequence, json FROM history WHERE sequence > ? ORDER BY sequence LIMIT ?";
+        self.rows(sql, params![after, most], |row| Ok((row.get(0)?, parsed(row, 1)?)))
     }
 
     pub(crate) fn owners(&self) -> Result<Vec<Owner>, StoreError> {

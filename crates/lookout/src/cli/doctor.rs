@@ -1,0 +1,199 @@
+//! `lookout doctor`: looks at everything that a goal depends on. Each fault comes with what mends it.
+
+use std::time::Duration;
+
+use lookout_check::Cancel;
+use lookout_core::JudgePrompt;
+use lookout_hosts::{Cursors, HostConfig, Link};
+use serde::Serialize;
+
+use super::{
+    Printer,
+    style::{BAD, CAUTION, GOOD, PLAIN, STRONG, paint},
+};
+use crate::{
+    attached::Kind, client::Client, config::Config, error::Result, judge::Judge, protocol::Command, setup,
+    store::Store, view::StatusView,
+};
+
+const ANSWERS_WITHIN: Duration = Duration::from_secs(10);
+const JUDGE_TRIAL: &str =
+    "This is a connection test. Answer with exactly this: {\"verdict\":\"continue\",\"reason\":\"test\"}";
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum State {
+    Ok,
+    /// Something is not available, and may not be wanted.
+    Note,
+    Fault,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    subject: String,
+    state: State,
+    detail: String,
+    fix: Option<String>,
+}
+
+fn ok(subject: &str, detail: impl ToString) -> Finding {
+    Finding { subject: subject.into(), state: State::Ok, detail: detail.to_string(), fix: None }
+}
+
+fn trouble(state: State, subject: &str, detail: impl ToString, fix: impl ToString) -> Finding {
+    Finding { state, fix: Some(fix.to_string()), ..ok(subject, detail) }
+}
+
+/// Returns the exit code, which is 1 if there is a fault.
+pub(super) fn run(client: &Client, printer: Printer) -> u8 {
+    let edit_config = format!("${{EDITOR:-vi}} {}", quoted(&client.home.config));
+    let status = client.ask::<StatusView>(Command::Status);
+    let mut findings = vec![service(client, &status), store(client), sandbox()];
+    match Config::load(&client.home.config) {
+        Err(error) => findings.push(trouble(State::Fault, "config", error, &edit_config)),
+        Ok(config) => {
+            let is_default = !client.home.config.exists();
+            findings.push(ok(
+                "config",
+                if is_default { "none, and none is needed".into() } else { quoted(&client.home.config) },
+            ));
+            findings.push(judge(config.judge.as_ref(), &edit_config));
+            for (name, host) in &config.hosts {
+                findings.push(reach(name, host, status.as_ref().ok(), &edit_config));
+                findings.extend(version(name, host, &edit_config));
+                findings.extend(setup::is_needed_by(host).then(|| set_up(client, name)));
+            }
+            let was_set_up = |kind: &Kind| client.home.recorded_environment(kind.name()).exists();
+            findings.extend(Kind::ALL.into_iter().filter(was_set_up).map(|kind| set_up(client, kind.name())));
+        }
+    }
+    printer.print(&findings, |findings| {
+        let width = findings.iter().map(|finding| finding.subject.len()).max().unwrap_or(0);
+        findings.iter().map(|finding| line(finding, width)).collect()
+    });
+    findings.iter().any(|finding| finding.state == State::Fault).into()
+}
+
+fn line(finding: &Finding, width: usize) -> String {
+    let mark = match finding.state {
+        State::Ok => paint(GOOD, "ok   "),
+        State::Note => paint(CAUTION, "note "),
+        State::Fault => paint(BAD, "FAULT"),
+    };
+    let fix =
+        finding.fix.as_ref().map(|fix| format!("{:indent$}fix: {}\n", "", paint(STRONG, fix), indent = width + 9));
+    format!("{mark}  {:width$}  {}\n{}", finding.subject, paint(PLAIN, &finding.detail), fix.unwrap_or_default())
+}
+
+fn quoted(path: &std::path::Path) -> String {
+    shlex::try_quote(&path.to_string_lossy()).map(Into::into).unwrap_or_default()
+}
+
+fn service(client: &Client, status: &Result<StatusView>) -> Finding {
+    let install = format!("lookout service install{}", client.home.flag());
+    match status {
+        Err(error) => trouble(State::Fault, "service", error, install),
+        Ok(StatusView { fault: Some(fault), .. }) => {
+            trouble(State::Fault, "service", fault, format!("df -h {}", quoted(&client.home.state)))
+        }
+        Ok(status) if status.version != env!("CARGO_PKG_VERSION") => {
+            let detail = format!("version {} is running, and this is {}", status.version, env!("CARGO_PKG_VERSION"));
+            trouble(State::Fault, "service", detail, install)
+        }
+        Ok(status) => ok("service", format!("version {}, pid {}", status.version, status.pid)),
+    }
+}
+
+fn store(client: &Client) -> Finding {
+    let path = client.home.store();
+    let move_away = format!("mv {0} {0}.old", quoted(&path));
+    match Store::open_to_read(&path).map(|store| store.examine()) {
+        None if !path.exists() => ok("store", "none yet; the service makes it"),
+        None => trouble(State::Fault, "store", "it cannot be opened", format!("chmod u+rw {}", quoted(&path))),
+        Some(Err(error)) => trouble(State::Fault, "store", error, move_away),
+        Some(Ok(())) => ok("store", quoted(&path)),
+    }
+}
+
+fn sandbox() -> Finding {
+    match lookout_check::workspace_sandbox_available() {
+        Ok(()) => ok("sandbox", "--sandbox workspace can be enforced"),
+        Err(why) => trouble(
+            State::Note,
+            "sandbox",
+            why,
+            "boot Linux 6.2 or later with Landlock on; `cat /sys/kernel/security/lsm` shows it",
+        ),
+    }
+}
+
+fn block_on<T>(work: impl Future<Output = T>) -> Option<T> {
+    Some(tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?.block_on(work))
+}
+
+fn judge(judge: Option<&Judge>, edit_config: &str) -> Finding {
+    let Some(judge) = judge else { return ok("judge", "none is configured; only --judge needs one") };
+    let answer = block_on(judge.ask(&JudgePrompt { instructions: JUDGE_TRIAL, case: "{}".into() }));
+    match answer.map_or(Err("it could not be asked".into()), |answer| answer.text) {
+        Ok(text) if text.to_lowercase().contains("verdict") => ok("judge", "it answered a trial question"),
+        Ok(_) => trouble(State::Fault, "judge", "its answer to a trial question had no verdict", edit_config),
+        Err(why) => trouble(State::Fault, "judge", why, edit_config),
+    }
+}
+
+/// The service's own view, or with no service a fresh look.
+fn reach(name: &str, host: &HostConfig, status: Option<&StatusView>, edit_config: &str) -> Finding {
+    let subject = format!("{name} reach");
+    let link = match status {
+        Some(status) => {
+            let Some(seen) = status.hosts.iter().find(|seen| seen.name == name) else {
+                return trouble(
+                    State::Fault,
+                    &subject,
+                    "the service has not read the config since this host was added",
+                    format!("kill -HUP {}", status.pid),
+                );
+            };
+            Some(Link { reachable: seen.reachable, detail: seen.detail.clone() })
+        }
+        None => {
+            let (reports, _unread) = tokio::sync::mpsc::channel(1);
+            let handle = host.start(name, Cursors::new(), reports).ok();
+            block_on(async { tokio::time::timeout(ANSWERS_WITHIN, handle?.link()).await.ok()? }).flatten()
+        }
+    };
+    match link.unwrap_or(Link { reachable: false, detail: "it does not answer".into() }) {
+        Link { reachable: true, detail } => ok(&subject, detail),
+        Link { detail, .. } if setup::is_needed_by(host) => trouble(State::Note, &subject, detail, host.kind()),
+        Link { detail, .. } => trouble(State::Note, &subject, detail, format!("start its daemon, or: {edit_config}")),
+    }
+}
+
+fn version(name: &str, host: &HostConfig, edit_config: &str) -> Option<Finding> {
+    let (subject, (program, tested)) = (format!("{name} version"), host.program()?);
+    let said = program.and_then(|program| {
+        let cancel = Cancel::new().map_err(|error| error.to_string())?;
+        lookout_check::feed(&format!("{} --version", quoted(&program)), Vec::new(), ANSWERS_WITHIN, &cancel)
+    });
+    Some(match said {
+        Ok(said) if said.split_whitespace().any(|word| word == tested) => ok(&subject, said.trim()),
+        Ok(said) => Finding {
+            state: State::Note,
+            ..ok(&subject, format!("{}; lookout is tested against {tested}", said.trim()))
+        },
+        Err(why) => trouble(State::Note, &subject, why, edit_config),
+    })
+}
+
+fn set_up(client: &Client, name: &str) -> Finding {
+    let (subject, fix) = (format!("{name} set-up"), format!("lookout setup {name}{}", client.home.flag()));
+    match (setup::is_current(&client.home, name), client.home.recorded_environment(name).exists()) {
+        (Ok(true), _) => ok(&subject, "it is in place"),
+        (Ok(false), false) => {
+            trouble(State::Note, &subject, "not set up: its agents have no goal tools, and its tasks are not held", fix)
+        }
+        (Ok(false), true) => trouble(State::Fault, &subject, "it was changed, or names a lookout that has moved", fix),
+        (Err(error), was_set_up) => trouble(if was_set_up { State::Fault } else { State::Note }, &subject, error, fix),
+    }
+}

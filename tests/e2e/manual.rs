@@ -1,0 +1,92 @@
+//! Keeps the manual true to the binary.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use lookout_tests::{Lookout, Process, Scratch, Text, read, write};
+
+use crate::operating::with_agents;
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+fn pages() -> Vec<PathBuf> {
+    let files = ["docs", "docs/hosts"].into_iter().flat_map(|folder| fs::read_dir(root().join(folder)).unwrap());
+    let pages = files.map(|file| file.unwrap().path()).filter(|path| path.extension().is_some_and(|kind| kind == "md"));
+    pages.chain([root().join("README.md")]).collect()
+}
+
+fn blocks(language: &str) -> Vec<String> {
+    let of_page = |page| {
+        read(page).split("```").filter_map(|block| block.strip_prefix(language).map(String::from)).collect::<Vec<_>>()
+    };
+    let blocks: Vec<String> = pages().into_iter().flat_map(of_page).collect();
+    assert!(!blocks.is_empty());
+    blocks
+}
+
+#[test]
+fn the_reference_has_every_command_flag_and_field() {
+    let scratch = Scratch::default();
+    let lookout = with_agents(&scratch);
+    let reference = read(root().join("docs/commands.md"));
+    let help = lookout.run(&["-h"]).ok().stdout;
+    let listed = help.split_once("Commands:\n").unwrap().1.split("\n\n").next().unwrap();
+    let commands =
+        listed.lines().filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
+    for command in commands.filter(|command| *command != "help") {
+        reference.has(&format!("`{command}"));
+        let help = lookout.run(&[command, "-h"]).ok().stdout;
+        let flags = help.lines().filter(|line| line.trim_start().starts_with('-'));
+        for flag in flags
+            .filter_map(|line| line.split_whitespace().find(|word| word.starts_with("--")))
+            .filter(|flag| *flag != "--help")
+        {
+            reference.has(flag);
+        }
+    }
+    lookout.start();
+    for field in lookout.goal(&["set", "a1", "x"]).as_object().unwrap().keys() {
+        reference.has(&format!("`{field}`"));
+    }
+}
+
+#[test]
+fn every_config_example_is_accepted() {
+    let scratch = Scratch::default();
+    let lookout = Lookout::new(&scratch, "");
+    for example in blocks("toml\n") {
+        write(lookout.home.join("config.toml"), &example);
+        // This reads the config and starts none of its hosts or commands.
+        let outcome = lookout.run(&["setup", "pi", "--dry-run"]);
+        assert!(outcome.status.success(), "{example}\n{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn every_example_of_set_is_accepted() {
+    let scratch = Scratch::default();
+    let lookout = Lookout::new(&scratch, "");
+    let examples = [blocks("sh\n"), blocks("console\n")].concat().join("\n");
+    let sets: Vec<&str> =
+        examples.lines().filter_map(|line| line.trim_start_matches("$ ").strip_prefix("lookout set ")).collect();
+    assert!(!sets.is_empty());
+    for arguments in sets {
+        let line = format!("{} set {arguments}", lookout.in_shell());
+        Process::start(scratch.command("sh").args(["-c", &line])).finish().refused().has("service is not running");
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file() {
+    for page in pages() {
+        let text = read(&page);
+        let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
+        for target in targets.filter(|target| !target.starts_with("http")) {
+            assert!(page.with_file_name(target).exists(), "{} links to {target}", page.display());
+        }
+    }
+}
