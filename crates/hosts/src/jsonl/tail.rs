@@ -206,7 +206,7 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             let log = folder.path().join("events.jsonl");
             let (mut written, mut read) = (vec!["first".to_owned()], Vec::new());
-            append(&log, "first\n");
+            append(&log, "first\n").set_modified(SystemTime::UNIX_EPOCH).unwrap();
             let mut tail = Tail::new(log.clone(), None);
             read.extend(drain(&mut tail));
             for step in 1..40 {
