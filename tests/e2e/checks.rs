@@ -2,7 +2,9 @@
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
-use lookout_tests::{Gate, Host, Jsonl, Process, Text, World, eventually, is_alive, read, wait_until, write};
+use lookout_tests::{
+    Gate, Host, Jsonl, Process, Text, World, eventually, is_alive, read, wait_long_until, wait_until, write,
+};
 
 type W = World<Jsonl>;
 
@@ -92,6 +94,7 @@ fn the_real_failure_is_shown_from_the_middle_of_50_mb_of_noise_and_the_log_is_bo
         "yes 'compiling a crate with a rather long name, as they so often have, and then some more' | head -n 300000";
     write(w.scratch.path("failure"), "thread 'tax' panicked at src/tax.rs:9:5:\n");
     let goal = w.set(&["--check", &format!("echo first; {noise}; cat ../failure; {noise}; seq 7001 7003; false")]);
+    wait_long_until("a continuation", || w.host.has_work(&w.agent));
     let prompt = w.turn();
     prompt.has("panicked at src/tax.rs:9:5").has("7002\n7003");
     assert!(prompt.len() <= 9000, "{} bytes", prompt.len());

@@ -11,12 +11,17 @@ pub(crate) const TICK: Duration = Duration::from_millis(10);
 
 /// Polls until `probe` gives a value. Its last error is the failure's message.
 #[track_caller]
-pub(crate) fn poll<T>(mut probe: impl FnMut() -> Result<T, String>) -> T {
+pub(crate) fn poll<T>(probe: impl FnMut() -> Result<T, String>) -> T {
+    poll_within(PATIENCE, probe)
+}
+
+#[track_caller]
+fn poll_within<T>(patience: Duration, mut probe: impl FnMut() -> Result<T, String>) -> T {
     let start = Instant::now();
     loop {
         match probe() {
             Ok(value) => return value,
-            Err(state) if start.elapsed() > PATIENCE => panic!("timed out waiting for {state}"),
+            Err(state) if start.elapsed() > patience => panic!("timed out waiting for {state}"),
             Err(_) => sleep((start.elapsed() / 10).clamp(TICK / 5, TICK * 10)),
         }
     }
@@ -30,6 +35,12 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));
+}
+
+/// For work that keeps a debug build busy for many seconds even on an idle machine.
+#[track_caller]
+pub fn wait_long_until(what: &str, mut holds: impl FnMut() -> bool) {
+    poll_within(6 * PATIENCE, || holds().then_some(()).ok_or_else(|| what.into()));
 }
 
 /// Assertions that show the whole text when they fail.

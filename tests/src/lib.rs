@@ -16,7 +16,7 @@ mod scratch;
 mod world;
 
 pub use codex::{Codex, CodexOptions, Model, MultiAgent, Reply, Request};
-pub use expect::{Text, eventually, wait_until};
+pub use expect::{Text, eventually, wait_long_until, wait_until};
 pub use gate::Gate;
 pub use host::{Agent, CACHED_TOKENS_PER_CALL, Failure, Host, TOKENS_PER_CALL};
 pub use http::{Exchange, Server};

@@ -1,6 +1,6 @@
 //! News reaches a lead exactly once, whatever the lead is doing.
 
-use lookout_tests::{Agent, Host, MultiAgent, Reply, Text};
+use lookout_tests::{Agent, Host, MultiAgent, Reply, Text, wait_until};
 use serde_json::json;
 
 use super::{W, delegate, team, under_both_versions};
@@ -19,10 +19,24 @@ under_both_versions! {
     a_lead_that_is_itself_a_sub_agent_hears_once,
 }
 
-/// Lets the lead answer until it has been sent this much news, and gives all that its model has heard by a later turn.
+/// Lets the lead answer until it has been sent this much news and is idle. Gives all that its last call heard.
+#[track_caller]
+fn answer_until_idle(w: &W, lead: &Agent, pieces: usize) -> String {
+    let mut heard = String::new();
+    // Codex's own notice of a task's end can come late, and cost one more call.
+    wait_until("the lead to have its news and be idle", || {
+        if w.host.model.is_called_by(lead) {
+            heard = w.host.model.answer_slowly(lead, &Reply::text("Noted.")).heard();
+        }
+        heard.matches(NEWS).count() >= pieces && w.host.status(lead) != "active"
+    });
+    heard
+}
+
+/// All that the lead's model has heard by a person's turn that comes after this much news.
 #[track_caller]
 pub(super) fn hear_everything(w: &W, lead: &Agent, pieces: usize) -> String {
-    while w.host.model.answer_slowly(lead, &Reply::text("Noted.")).heard().matches(NEWS).count() < pieces {}
+    answer_until_idle(w, lead, pieces);
     w.barrier();
     w.host.prompt(lead, "anything else?");
     let request = w.host.model.request(lead);
@@ -125,14 +139,7 @@ fn a_lead_that_is_itself_a_sub_agent_hears_once(version: MultiAgent) {
     w.host.reply(&task, "FINAL");
     w.lookout.ends(&goal, "met").with("lead", lead.id.as_str());
 
-    let last_call = loop {
-        let call = w.host.model.answer_slowly(&lead, &Reply::text("Noted."));
-        if call.heard().contains(NEWS) {
-            break call;
-        }
-    };
-    last_call.heard().has_once(MET);
-    w.host.until_idle(&lead);
+    answer_until_idle(&w, &lead, 1).has_once(MET);
     w.barrier();
     assert!(!w.host.model.is_called_by(&lead));
     w.host.model.answer(&w.agent, &Reply::shell("true"));

@@ -133,6 +133,8 @@ fn an_approval_prompt_is_waited_for_with_one_notification_and_never_answered() {
     let question = w.host.receive("item/commandExecution/requestApproval");
     w.lookout.reaches(&goal, "waiting").because("approval");
     eventually("a notification", || read(&notifications).contains('\n').then_some(()));
+    // A notification that a stop cuts short is given again, like any effect.
+    w.barrier();
 
     w.lookout.restart();
     w.barrier();
