@@ -38,6 +38,8 @@ pub struct Agent {
     pub(crate) calls_to_repeat: u32,
     /// Goals that it has set on itself since someone else last started one of its turns.
     pub(crate) own_goals_in_a_row: u32,
+    /// Its oldest goal. An older one under the same id was given to an agent that has been deleted.
+    pub(crate) first_goal: Option<GoalId>,
     /// Deleted, and remembered only so that its tasks send it no news.
     pub(crate) gone: bool,
     #[serde(skip)]

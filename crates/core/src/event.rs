@@ -38,6 +38,8 @@ pub enum Event {
     Barred(Option<String>),
     /// Whether the running turn waits for a person.
     Approval(bool),
+    /// Until when the host itself holds the running turn back for a usage limit. `None`: it runs again.
+    Paced(Option<Millis>),
     TurnStarted {
         turn: String,
         message: Option<String>,

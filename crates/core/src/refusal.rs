@@ -45,6 +45,8 @@ pub enum Refusal {
     NotOpen(GoalId, Status),
     #[error("{goal} cannot resume while its agent has the newer goal {newer}; `lookout clear {newer}` ends that one")]
     NewerGoal { goal: GoalId, newer: GoalId },
+    #[error("the agent of {0} was deleted, and its id now means another; give that one a goal with `lookout set`")]
+    AgentReplaced(GoalId),
     #[error(
         "{goal} cannot resume: {spent}; raise it with `lookout edit {goal} {flag} ...`, \
          or grant the same again with `lookout resume {goal} --reset-budget`"

@@ -158,6 +158,7 @@ impl Engine {
     pub(super) fn bind(&mut self, goal: &mut Goal, id: &AgentId, begin: fn(&mut Self, &mut Goal)) {
         let agent = self.touch(id);
         goal.agent = Some(id.clone());
+        agent.first_goal = Some(agent.first_goal.map_or(goal.id, |first| first.min(goal.id)));
         (goal.name, goal.lead, goal.folder) = (agent.name.clone(), agent.lead.clone(), agent.folder().map(Into::into));
         if agent.turn.is_some() {
             goal.memory.opening = Opening::Over;
@@ -272,6 +273,10 @@ impl Engine {
             }
             Self::may_restart(caller, goal)?;
             let Some(agent) = goal.agent.clone() else { return Err(Refusal::Final(id, status)) };
+            // A host that starts again with a new store hands out the old ids again.
+            if engine.agent(&agent).is_some_and(|agent| agent.first_goal.is_none_or(|first| first > id)) {
+                return Err(Refusal::AgentReplaced(id));
+            }
             if let Some(newer) = engine.vet_agent(caller, &agent)?.filter(|open| open.id != id) {
                 return Err(Refusal::NewerGoal { goal: id, newer: newer.id });
             }

@@ -2,7 +2,7 @@
 
 use super::{Engine, Reading, outbox::MAX_MESSAGES_FOR_UPDATES};
 use crate::{
-    AgentId, Body, Event, Message, News, Outcome, Profile, Spend, Status,
+    AgentId, Body, Event, Message, Millis, News, Outcome, Profile, Spend, Status,
     agent::Turn,
     goal::{LastTurn, Opening, Phase, Wait},
     naming, news, report, text,
@@ -28,6 +28,7 @@ impl Engine {
                 }
             }
             Event::Approval(awaited) => self.approval(id, awaited),
+            Event::Paced(until) => self.paced(id, until),
             Event::TurnStarted { turn, message, folder } => {
                 let agent = self.touch(id);
                 let repeating = agent.has_ended(&turn);
@@ -118,6 +119,25 @@ impl Engine {
                 engine.enforce_budget(goal);
             }
         });
+    }
+
+    fn paced(&mut self, id: &AgentId, until: Option<Millis>) {
+        if self.agent(id).is_none_or(|agent| agent.turn.is_none()) {
+            return;
+        }
+        self.with_goal_of(id, |engine, goal| match (&goal.phase, until) {
+            (Phase::Working | Phase::Waiting(Wait::UsageLimit { .. }), Some(until)) => {
+                engine.enter(goal, Phase::Waiting(Wait::UsageLimit { until }));
+            }
+            (Phase::Waiting(Wait::UsageLimit { .. }), None) => engine.after_usage_limit(goal),
+            _ => {}
+        });
+    }
+
+    /// A turn that its host held back goes on, and is not checked before it ends.
+    pub(super) fn after_usage_limit(&mut self, goal: &mut crate::Goal) {
+        self.carry_on(goal);
+        self.enforce_budget(goal);
     }
 
     /// The turn is running, whether or not its start was logged. `folder` is given where it was.

@@ -111,6 +111,7 @@ impl Engine {
             }
             Phase::Working => self.enforce_budget(goal),
             Phase::Sent { .. } => self.sent(goal, Sending::Ignored),
+            Phase::Waiting(Wait::UsageLimit { .. }) => self.after_usage_limit(goal),
             Phase::Stopping { .. } | Phase::Waiting(_) => self.enter(goal, Phase::Due),
             _ => {}
         }
