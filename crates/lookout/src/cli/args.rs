@@ -48,6 +48,9 @@ pub(super) enum Verb {
         text: String,
         #[command(flatten)]
         terms: Terms,
+        /// For an agent: AGENT is the name of a task that you are about to create
+        #[arg(long)]
+        upcoming: bool,
         /// Wait for the ending, and exit as `wait` does
         #[arg(long)]
         wait: bool,

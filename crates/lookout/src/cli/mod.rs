@@ -115,11 +115,12 @@ fn run(cli: Cli) -> Result<u8> {
             printer
                 .print(&client.ask(Command::Edit { goal, options, environment })?, |goal| page::terms(goal, "changed"));
         }
-        Verb::Set { agent, text, terms, wait } => {
+        Verb::Set { agent, text, terms, upcoming, wait } => {
             let options = Box::new(terms.into_options(Some(read_text(text)?)));
             Spec::default().with(&options).validate()?;
             let environment = environment(&options)?;
-            let goal: GoalView = client.ask(Command::Set { whom: Whom::Agent(agent), options, environment })?;
+            let whom = if upcoming { Whom::Upcoming(Some(agent)) } else { Whom::Agent(agent) };
+            let goal: GoalView = client.ask(Command::Set { whom, options, environment })?;
             if !(wait && printer.json) {
                 printer.print(&goal, |goal| page::just_set(goal, wait));
             }

@@ -104,8 +104,10 @@ impl Connection {
         }
         match command {
             Command::Stop { stop, log } => return self.hold(&identity, stop, log).await,
-            Command::Pause { .. } | Command::Clear { .. } => drop(timeout(URGENT_CATCH_UP, service.catch_up()).await),
-            _ => service.catch_up().await,
+            Command::Pause { .. } | Command::Clear { .. } => {
+                drop(timeout(URGENT_CATCH_UP, service.catch_up(&command, &identity)).await)
+            }
+            _ => service.catch_up(&command, &identity).await,
         }
         let caller =
             if !reads_only && self.is_from_check() { Caller::Check } else { service.caller(&identity).await? };

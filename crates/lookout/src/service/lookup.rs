@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout};
 use super::state::Service;
 use crate::{
     error::{Error, Result},
-    protocol::{Claim, Identity},
+    protocol::{Claim, Command, Identity, Whom},
 };
 
 /// A host that has reported nothing for this long is not waited for.
@@ -39,8 +39,31 @@ impl Service {
         }
     }
 
-    pub(super) async fn catch_up(&self) {
-        let hosts = self.hosts();
+    /// Catches up with the hosts that a command can concern, so that one which hangs does not hold up the others'.
+    pub(super) async fn catch_up(&self, command: &Command, identity: &Identity) {
+        let mut hosts = self.hosts();
+        let callers = identity.claim.as_ref().and_then(|claim| self.claimants(claim).ok()).unwrap_or_default();
+        let asked = match command {
+            Command::Set { whom: Whom::Upcoming(_), .. } | Command::Report { .. } => Some("."),
+            Command::Set { whom: Whom::Agent(asked), .. } => {
+                Some(asked.as_str()).filter(|asked| asked.parse::<GoalId>().is_err())
+            }
+            Command::Show { goal }
+            | Command::Watch { goal }
+            | Command::Edit { goal, .. }
+            | Command::Pause { goal }
+            | Command::Resume { goal, .. }
+            | Command::Clear { goal } => Some(goal.as_str()),
+            Command::Status | Command::Agents | Command::List { .. } | Command::Stop { .. } => None,
+        };
+        let named = asked.and_then(|asked| match asked.parse::<GoalId>() {
+            Ok(id) => Some(self.store.goal(id).ok()??.host().to_owned()),
+            Err(_) if asked == "." => Some(callers.first()?.host().to_owned()),
+            Err(_) => Some(AgentId::parse(asked)?.host().to_owned()),
+        });
+        if let Some(named) = named.filter(|named| hosts.contains_key(named)) {
+            hosts.retain(|host, _| *host == named || callers.iter().any(|caller| caller.host() == host));
+        }
         self.while_reading(async { drop(join_all(hosts.values().map(lookout_hosts::HostHandle::sync)).await) }).await;
     }
 
@@ -74,14 +97,21 @@ impl Service {
     pub(super) async fn caller(&self, identity: &Identity) -> Result<Caller> {
         let Some(claim) = &identity.claim else { return Ok(Caller::Person) };
         let claimants = self.claimants(claim)?;
+        let mut known = Vec::new();
         for id in &claimants {
             let has_goal = self.engine(|engine| engine.agent(id).is_some_and(|agent| agent.open_goal().is_some()));
             if has_goal || self.follow(id, Follow::default()).await {
-                return Ok(Caller::Agent(id.clone()));
+                known.push(id.clone());
             }
         }
+        // Hosts that count their agents from 1 share their ids, and a guess would lend one agent another's rights.
+        if let [one, other, ..] = &known[..] {
+            return Err(Error::Failed(format!(
+                "the caller may be {one} or {other}; say which with --as or LOOKOUT_AGENT"
+            )));
+        }
         let (Claim::Id(value) | Claim::Variable { value, .. }) = claim;
-        Ok(Caller::Agent(claimants.into_iter().next().unwrap_or_else(|| AgentId::new("?", value))))
+        Ok(Caller::Agent(known.into_iter().chain(claimants).next().unwrap_or_else(|| AgentId::new("?", value))))
     }
 
     /// Every agent that can be seen, newest first.

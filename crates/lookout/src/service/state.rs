@@ -205,7 +205,9 @@ impl Service {
         for report in reports {
             match report {
                 Report::Batch(batch) => {
-                    if batch.events.iter().any(|(_, event)| matches!(event, Event::MessageSeen(_))) {
+                    if batch.events.iter().any(|(_, event)| {
+                        matches!(event, Event::MessageSeen(_) | Event::TurnStarted { message: Some(_), .. })
+                    }) {
                         crash::point("after-send");
                     }
                     // Events are taken in the light of how far the log had been read before them.
