@@ -3,6 +3,7 @@
 //! `conformance` runs against every host, and `codex` holds what only Codex has. The other modules test what does not
 //! depend on the host, through the `jsonl` one.
 
+mod agent;
 mod authority;
 mod budgets;
 mod checks;
@@ -16,6 +17,7 @@ mod news;
 mod sandbox;
 mod store;
 mod stuck;
+mod task_updates;
 mod terminal;
 mod trust;
 mod waiting;

@@ -3,6 +3,7 @@
 //! Nothing here acts by itself. A model call, a turn or a check stays open until the test says how it ends, so a race
 //! is an order of statements and no test waits for a fixed time.
 
+mod agent;
 mod codex;
 mod expect;
 mod gate;
@@ -15,6 +16,7 @@ mod process;
 mod scratch;
 mod world;
 
+pub use agent::{Daemon, Mood};
 pub use codex::{Codex, CodexOptions, Model, MultiAgent, Reply, Request};
 pub use expect::{Text, eventually, wait_long_until, wait_until};
 pub use gate::Gate;

@@ -1,6 +1,7 @@
 //! The agent daemons that lookout attaches to. Each folder turns one wire format into the core's events, and the
 //! core's messages into that daemon's calls. None holds a goal rule.
 
+pub mod agent;
 pub mod codex;
 mod driver;
 mod handle;
@@ -23,6 +24,7 @@ pub use crate::{
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HostConfig {
+    Agent(agent::Config),
     Codex(codex::Config),
     Jsonl(jsonl::Config),
 }
@@ -33,6 +35,7 @@ pub type Cursors = HashMap<String, String>;
 impl HostConfig {
     pub fn kind(&self) -> &'static str {
         match self {
+            Self::Agent(_) => "agent",
             Self::Codex(_) => "codex",
             Self::Jsonl(_) => "jsonl",
         }
@@ -40,6 +43,7 @@ impl HostConfig {
 
     pub fn capabilities(&self) -> Capabilities {
         match self {
+            Self::Agent(config) => config.capabilities(),
             Self::Codex(_) => codex::CAPABILITIES,
             Self::Jsonl(config) => config.capabilities(),
         }
@@ -48,6 +52,7 @@ impl HostConfig {
     /// The variable in which this kind of host tells an agent's commands that agent's id.
     pub fn caller_variable(&self) -> Option<&'static str> {
         match self {
+            Self::Agent(_) => Some(agent::CALLER_VARIABLE),
             Self::Codex(_) => Some(codex::CALLER_VARIABLE),
             Self::Jsonl(_) => None,
         }
@@ -57,6 +62,7 @@ impl HostConfig {
     pub fn start(&self, name: &str, cursors: Cursors, reports: mpsc::Sender<Report>) -> std::io::Result<HostHandle> {
         let port = port::Port::new(name, reports);
         match self.clone() {
+            Self::Agent(config) => driver::start(port, move |port| agent::Daemon::new(config, &cursors, port)),
             Self::Codex(config) => driver::start(port, move |port| codex::Codex::new(config, &cursors, port)),
             Self::Jsonl(config) => driver::start(port, move |port| jsonl::Jsonl::new(config, &cursors, port)),
         }

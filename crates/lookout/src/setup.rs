@@ -37,7 +37,7 @@ pub(crate) fn run(client: &Client, asked: &str, dry_run: bool, remove: bool) -> 
             let lookout = Invocation { program, home: home.given.clone(), host: name.clone() };
             setup::run(codex, &lookout, Action { remove, dry_run }).map_err(Error::Failed)?
         }
-        HostConfig::Jsonl(_) => Vec::new(),
+        HostConfig::Agent(_) | HostConfig::Jsonl(_) => Vec::new(),
     };
     let path = home.recorded_environment(name);
     if remove {

@@ -75,6 +75,8 @@ macro_rules! hosts {
 }
 
 hosts! {
+    agent: lookout_tests::Daemon,
+    agent_earlier: lookout_tests::Daemon<true>,
     codex: lookout_tests::Codex,
     jsonl: lookout_tests::Jsonl,
 }

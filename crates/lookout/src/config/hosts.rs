@@ -5,13 +5,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lookout_hosts::{HostConfig, codex, jsonl};
+use lookout_hosts::{HostConfig, agent, codex, jsonl};
 use toml::Spanned;
 
 use super::{Fault, unknown};
 
-const KINDS: [(&str, &[&str]); 2] =
-    [("codex", &["kind", "home", "program"]), ("jsonl", &["kind", "events", "inbox", "deliver", "task_updates"])];
+const KINDS: [(&str, &[&str]); 3] = [
+    ("agent", &["kind", "socket", "program", "task_updates", "unsandboxed_checks"]),
+    ("codex", &["kind", "home", "program"]),
+    ("jsonl", &["kind", "events", "inbox", "deliver", "task_updates"]),
+];
 
 pub(super) type Table = BTreeMap<Spanned<String>, Spanned<String>>;
 
@@ -21,9 +24,11 @@ pub(super) fn read(
     folder: &Path,
 ) -> Result<BTreeMap<String, HostConfig>, Fault> {
     if tables.is_empty() {
-        return Ok(
-            [("codex".into(), HostConfig::Codex(codex::Config { home: usual_codex_home(), program: None }))].into()
-        );
+        return Ok([
+            ("agent".into(), HostConfig::Agent(agent::Config::usual())),
+            ("codex".into(), HostConfig::Codex(codex::Config { home: usual_codex_home(), program: None })),
+        ]
+        .into());
     }
     tables.into_iter().map(|(name, table)| Ok((name.get_ref().clone(), host(&name, &table, folder)?))).collect()
 }
@@ -47,9 +52,19 @@ fn host(name: &Spanned<String>, table: &Table, folder: &Path) -> Result<HostConf
     }
     let text = |key: &str| table.get(key).map(|value| value.get_ref().as_str());
     let path = |key: &str| text(key).map(|text| expand(text, folder));
+    let program =
+        text("program").map(|program| if program.contains('/') { expand(program, folder) } else { program.into() });
+    let task_updates = switch(table, "task_updates", ["all", "off"])?;
+    if kind == "agent" {
+        let usual = agent::Config::usual();
+        return Ok(HostConfig::Agent(agent::Config {
+            place: path("socket").map_or(usual.place, agent::Place::Socket),
+            program: program.or(usual.program),
+            allows_unsandboxed: switch(table, "unsandboxed_checks", ["allow", "ask"])?,
+            task_updates,
+        }));
+    }
     if kind == "codex" {
-        let program =
-            text("program").map(|program| if program.contains('/') { expand(program, folder) } else { program.into() });
         return Ok(HostConfig::Codex(codex::Config { home: path("home").unwrap_or_else(usual_codex_home), program }));
     }
     let events = path("events").ok_or_else(|| fault("needs `events`, the file that its daemon appends to"))?;
@@ -59,13 +74,17 @@ fn host(name: &Spanned<String>, table: &Table, folder: &Path) -> Result<HostConf
         (None, Some(command)) => jsonl::Outlet::Command(command.into()),
         _ => return Err(fault("needs either `inbox` or `deliver`, and not both")),
     };
-    let task_updates = match table.get("task_updates") {
-        Some(value) if !["all", "off"].contains(&value.get_ref().as_str()) => {
-            return Err((value.span(), unknown("value", value.get_ref(), &["all", "off"])));
-        }
-        value => value.is_some_and(|value| value.get_ref() == "all"),
-    };
     Ok(HostConfig::Jsonl(jsonl::Config { events, outlet, task_updates }))
+}
+
+/// Whether the key has the first of its two values. The second is the default.
+fn switch(table: &Table, key: &str, values: [&str; 2]) -> Result<bool, Fault> {
+    match table.get(key) {
+        Some(value) if !values.contains(&value.get_ref().as_str()) => {
+            Err((value.span(), unknown("value", value.get_ref(), &values)))
+        }
+        value => Ok(value.is_some_and(|value| value.get_ref() == values[0])),
+    }
 }
 
 /// `~` is the user's home, and a relative path starts at the config's folder.
