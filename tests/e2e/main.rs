@@ -3,6 +3,7 @@
 //! `conformance` runs against every host, and `codex` holds what only Codex has. The other modules test what does not
 //! depend on the host, through the `jsonl` one.
 
+mod agent;
 mod authority;
 mod budgets;
 mod checks;
@@ -19,6 +20,7 @@ mod operating;
 mod sandbox;
 mod store;
 mod stuck;
+mod task_updates;
 mod terminal;
 mod top;
 mod trust;

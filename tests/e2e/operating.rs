@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 const HOST: &str = "[hosts.team]\nkind = \"jsonl\"\nevents = \"events.jsonl\"\ninbox = \"inbox.jsonl\"\n";
 
 /// A lookout that knows the idle agents `a1` to `a4`, each in a folder of its own.
-pub fn with_agents(scratch: &Scratch) -> Lookout {
+pub(crate) fn with_agents(scratch: &Scratch) -> Lookout {
     let lookout = Lookout::new(scratch, HOST);
     for agent in ["a1", "a2", "a3", "a4"] {
         log(&lookout, json!({"event": "agent_created", "agent": agent, "cwd": scratch.folder(agent)}));
@@ -21,7 +21,7 @@ pub fn with_agents(scratch: &Scratch) -> Lookout {
     lookout
 }
 
-pub fn log(lookout: &Lookout, event: Value) {
+pub(crate) fn log(lookout: &Lookout, event: Value) {
     append(lookout.home.join("events.jsonl"), format!("{event}\n"));
 }
 
@@ -142,7 +142,9 @@ fn old_and_surplus_logs_go_and_their_goals_stay() {
         lookout.run(&["set", agent, "x", "--check", "head -c 60000 /dev/zero; false"]).ok();
         lookout.until(goal, "checked", |goal| !goal["last_check"].is_null());
     }
-    ["g2", "g3"].map(|goal| lookout.run(&["clear", goal]).ok());
+    for goal in ["g2", "g3"] {
+        lookout.run(&["clear", goal]).ok();
+    }
     let kept = || ["g1", "g2", "g3"].map(|goal| lookout.home.join("logs").join(goal).exists());
     for (limit, expected) in
         [("[logs]\nmax_size = \"100 kB\"", [true, false, true]), ("keep = \"1ms\"", [true, false, false])]

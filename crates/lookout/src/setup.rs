@@ -58,7 +58,7 @@ fn change_host(home: &Home, asked: &str, action: Action) -> Result<(String, Vec<
             let lookout = Invocation { program, home: home.given.clone(), host: name.clone() };
             setup::run(codex, &lookout, action).map_err(Error::Failed)?
         }
-        HostConfig::Jsonl(_) => Vec::new(),
+        HostConfig::Agent(_) | HostConfig::Jsonl(_) => Vec::new(),
     };
     Ok((name.clone(), changes))
 }
