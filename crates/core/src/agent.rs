@@ -86,6 +86,8 @@ pub enum AgentState {
     Busy,
     Held,
     Approval,
+    /// No program has it open. Only a host's listing says this.
+    Closed,
 }
 
 impl Agent {

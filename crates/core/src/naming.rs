@@ -44,11 +44,12 @@ pub fn matching<'a>(asked: &str, caller: Option<&AgentId>, candidates: &'a [Cand
 }
 
 /// The agent most recently active in `folder`, or else in the nearest folder above it.
-/// A task that has finished, and cannot be woken, is what a person means only where there is no other.
+/// One that is closed, or a finished task that cannot be woken, is what a person means only where there is no other.
 pub fn latest_in<'a>(folder: &Path, candidates: &'a [Candidate]) -> Option<&'a Candidate> {
     let rank = |agent: &'a Candidate| {
         let own = Path::new(agent.folder.as_deref()?);
-        let finished = agent.lead.is_some() && !agent.takes_input && agent.state == AgentState::Idle;
+        let finished = agent.state == AgentState::Closed
+            || (agent.lead.is_some() && !agent.takes_input && agent.state == AgentState::Idle);
         folder.starts_with(own).then(|| ((own.components().count(), !finished, agent.activity), agent))
     };
     candidates.iter().filter_map(rank).max_by_key(|(rank, _)| *rank).map(|(_, agent)| agent)
@@ -92,6 +93,8 @@ mod tests {
     fn a_dot_is_the_latest_agent_in_the_nearest_folder() {
         let all = [agent("h:1", "", None, "/p", 1), agent("h:2", "", None, "/p", 2), agent("h:3", "", None, "/", 3)];
         assert_eq!(latest_in(Path::new("/p/src"), &all).unwrap().id.local(), "2");
+        let closed = [all[0].clone(), Candidate { state: AgentState::Closed, ..all[1].clone() }];
+        assert_eq!(latest_in(Path::new("/p"), &closed).unwrap().id.local(), "1");
         assert!(latest_in(Path::new("/pq"), &all[..2]).is_none());
     }
 }

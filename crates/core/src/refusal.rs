@@ -35,7 +35,9 @@ pub enum Refusal {
         "the host `{host}` does not report {what}, so that budget cannot be enforced; use --max-turns or --max-time"
     )]
     Unmeasurable { host: String, what: &'static str },
-    #[error("--judge needs a judge, and none is configured; add a [judge] section to config.toml")]
+    #[error(
+        "--judge needs a judge, and none is configured; add a [judge] section to config.toml, and reload or restart the service"
+    )]
     NoJudge,
     #[error("{0} has no open goal, so there is nothing to report on")]
     NoOpenGoal(AgentId),

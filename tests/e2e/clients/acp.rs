@@ -225,7 +225,9 @@ fn a_goal_survives_a_killed_service_a_crashed_agent_and_a_new_editor() {
     let mut second = Editor::start(&desk);
     second.session = first.session;
     assert_eq!(second.ask("_lody/session/goal", json!({"action": "pause"}))["goal"]["status"], "paused");
-    second.ask("session/load", json!({"cwd": desk.project, "mcpServers": []}));
+    for load in [(); 2].map(|()| second.send("session/load", json!({"cwd": desk.project, "mcpServers": []}))) {
+        second.answer(load);
+    }
     second.peer.process.stdout().has("One.").lacks("[lookout]");
     let prompt = second.prompt("/goal resume");
     shell(&desk, "touch done");

@@ -19,7 +19,7 @@ use tokio::{
 };
 
 use super::{
-    Codex,
+    Codex, listing,
     rpc::{Error, Rpc},
 };
 
@@ -146,7 +146,7 @@ impl Codex {
                 thread.announce(&self.port);
             }
             thread.emit(Event::Seen(Box::new(Profile {
-                name: described["name"].as_str().filter(|_| thread.lead().is_none()).map(Into::into),
+                name: listing::given_name(&described).filter(|_| thread.lead().is_none()).map(Into::into),
                 folder: described["cwd"].as_str().filter(|_| !has_settings).map(Into::into),
                 ..Profile::default()
             })));
@@ -178,7 +178,7 @@ impl Codex {
     }
 
     /// Whether some Codex process has the thread open. One that keeps no such locks is given the benefit of the doubt.
-    fn has_writer(&self, id: &str) -> bool {
+    pub(super) fn has_writer(&self, id: &str) -> bool {
         let locks = self.config.home.join("thread-writer-locks");
         let lock = File::open(locks.join(format!("{id}.lock")));
         !locks.is_dir() || lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))

@@ -17,7 +17,16 @@ fn modified_micros(log: &Path) -> Option<u64> {
     modified.duration_since(std::time::UNIX_EPOCH).ok()?.as_micros().try_into().ok()
 }
 
+/// Codex names a thread after its first message, which may be a continuation.
+pub(super) fn given_name(thread: &Value) -> Option<&str> {
+    thread["name"].as_str().filter(|name| !name.starts_with("[lookout]"))
+}
+
 impl Codex {
+    fn at_rest(&self, id: &str) -> AgentState {
+        if self.has_writer(id) { AgentState::Idle } else { AgentState::Closed }
+    }
+
     pub(super) async fn recent_threads(self: &Rc<Self>) -> Vec<Candidate> {
         let described = tokio::time::timeout(LISTS_WITHIN, self.daemon_threads()).await;
         let described = described.ok().and_then(Result::ok).unwrap_or_default();
@@ -35,7 +44,7 @@ impl Codex {
                     takes_input: header.agent_path.is_none(),
                     lead: header.parent_thread_id.map(|lead| self.port.agent(&lead)),
                     folder: header.cwd,
-                    state: AgentState::Idle,
+                    state: self.at_rest(id.local()),
                     goal: None,
                     activity: modified_micros(&log).unwrap_or(0),
                 };
@@ -66,6 +75,7 @@ impl Codex {
         let path = thread["source"]["subAgent"]["thread_spawn"]["agent_path"].as_str();
         let status = &thread["status"];
         let state = match (status["type"] == "active", status["activeFlags"].as_array().is_none_or(Vec::is_empty)) {
+            (false, _) if status["type"] == "notLoaded" => self.at_rest(id),
             (false, _) => AgentState::Idle,
             (true, true) => AgentState::Busy,
             (true, false) => AgentState::Approval,
@@ -73,7 +83,7 @@ impl Codex {
         let logged = thread["path"].as_str().and_then(|log| modified_micros(Path::new(log)));
         Some(Candidate {
             id: self.port.agent(id),
-            name: path.map(task_name).or(thread["name"].as_str().or(thread["agentNickname"].as_str()).map(Into::into)),
+            name: path.map(task_name).or(given_name(thread).or(thread["agentNickname"].as_str()).map(Into::into)),
             lead: thread["parentThreadId"].as_str().map(|lead| self.port.agent(lead)),
             folder: thread["cwd"].as_str().map(Into::into),
             state,

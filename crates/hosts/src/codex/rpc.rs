@@ -23,6 +23,7 @@ use tokio_tungstenite::{WebSocketStream, tungstenite::Message};
 
 use crate::Permit;
 
+const NO_DAEMON: &str = "Codex's daemon is not running, and plain `codex` starts it; under --no-daemon, run `lookout setup codex` and type any prompt";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A resume may have to start MCP servers.
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -78,7 +79,7 @@ impl Rpc {
     /// `heard` gets each notification's method and parameters, and an empty method when the connection ends.
     pub(super) async fn connect(home: &Path, heard: impl Fn(&str, &Value) + 'static) -> Result<Rc<Self>, Error> {
         let silent = || Error::Unreachable("Codex's daemon does not answer".into());
-        let stream = dial(home).await.map_err(|_| Error::Unreachable("Codex's daemon is not running".into()))?;
+        let stream = dial(home).await.map_err(|_| Error::Unreachable(NO_DAEMON.into()))?;
         let pid = stream.peer_cred().ok().and_then(|peer| peer.pid());
         let upgrade = timeout(CONNECT_TIMEOUT, tokio_tungstenite::client_async("ws://localhost/", stream));
         let (sink, source) = upgrade.await.map_err(|_| silent())?.map_err(|_| silent())?.0.split();

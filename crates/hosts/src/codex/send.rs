@@ -21,6 +21,8 @@ const SECOND_LOOK_AFTER: Duration = Duration::from_millis(500);
 const LOGGED_WITHIN: Duration = Duration::from_secs(5);
 /// A steered message is read after the running tool call, which may be long. The attempt is then made again.
 const STEER_READ_WITHIN: Duration = Duration::from_secs(600);
+/// A Codex outside the daemon looks at the queue about every 12 s.
+const READ_ELSEWHERE_WITHIN: Duration = Duration::from_secs(20);
 const MAX_QUEUE_PAGE: usize = 100;
 const REMEMBERED_SENDS: usize = 1024;
 
@@ -138,8 +140,15 @@ impl Codex {
                 added?["queuedSubmission"]["id"].take()
             }
         };
-        if status == "active" || (status == "notLoaded" && !resumed) {
+        if status == "active" {
             return Ok(());
+        }
+        if status == "notLoaded" && !resumed {
+            // The process that has the thread may exit without reading the queue, as `codex exec` does.
+            let is_settled = || self.is_logged(thread, id) || attempt.permit.is_revoked() || !self.has_writer(thread);
+            self.until(READ_ELSEWHERE_WITHIN, is_settled).await;
+            let unread = || Undelivered::Later("the Codex that has the thread open has not read it".into());
+            return self.is_logged(thread, id).then_some(()).ok_or_else(unread);
         }
         if self.with_thread(thread, |thread| thread.state.queue_stalled) == Some(true) {
             let parameters = json!({"threadId": thread, "queuedSubmissionId": entry});

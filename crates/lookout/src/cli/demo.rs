@@ -44,7 +44,7 @@ const TASKS: [Task; 3] = [
     Task {
         name: "shop.fix",
         goal: "the total of 2 and 3 is 5",
-        check: "total=$(sh code.sh 2 3); echo \"the total is $total\"; test \"$total\" = 5",
+        check: "set -- 2 3; total=$(eval \"$(cat code.sh)\"); echo \"the total is $total\"; test \"$total\" = 5",
         turns: &[
             ("echo $1$2", "Fixed the total."),
             ("echo $(($1 * $2))", "Now it is right."),
@@ -174,7 +174,7 @@ fn play(root: &Path, say: &dyn Fn(String)) -> Result<(Vec<String>, Vec<GoalView>
                     say(format!(
                         "  {} {} turn {turn}: \"{reply}\"",
                         paint(STRONG, task.name),
-                        paint(FAINT, "fails its check;")
+                        paint(FAINT, "is sent its failing check, and answers in")
                     ));
                 }
             }

@@ -2,7 +2,9 @@
 
 use lookout_core::{AgentState, text, units};
 
-use super::style::{BAD, CAUTION, GOOD, PLAIN, STRONG, cell, field, of_status, optional, paint, relative, table};
+use super::style::{
+    BAD, CAUTION, FAINT, GOOD, PLAIN, STRONG, cell, field, of_status, optional, paint, relative, table,
+};
 use crate::view::{AgentView, GoalView, StatusView};
 
 const MAX_GOAL_BYTES: usize = 48;
@@ -44,6 +46,7 @@ pub(super) fn agents(agents: &[AgentView]) -> String {
         });
         let state = match agent.state {
             AgentState::Idle => cell(PLAIN, "idle"),
+            AgentState::Closed => cell(FAINT, "closed"),
             AgentState::Busy => cell(GOOD, "busy"),
             AgentState::Held => cell(CAUTION, "held"),
             AgentState::Approval => cell(CAUTION, "approval"),

@@ -169,10 +169,10 @@ impl Proxy {
             "initialize" => awaited = Awaited::Initialize,
             _ if !self.goals_on => {}
             method if OPENS_SESSION.contains(&method) && message["params"].is_object() => {
-                let alias = Kind::Acp.agent(&client::unique_id()).to_string();
+                let known_as = Some(session).filter(|_| method != "session/fork" && method != "session/new");
+                let alias = Kind::Acp.agent(&known_as.clone().unwrap_or_else(client::unique_id)).to_string();
                 wire::add_tool_server(&mut message["params"], &self.home, &alias);
                 let folder = message["params"]["cwd"].as_str().map(Into::into);
-                let known_as = Some(session).filter(|_| method != "session/fork" && method != "session/new");
                 self.wire.expect(&id, Awaited::Session { known_as, folder, alias, is_new: method == "session/new" });
                 return self.wire.relay_to_agent(wire::line(&message));
             }
@@ -235,11 +235,10 @@ impl Proxy {
                     wire::put_our_goal_in(&mut update);
                     self.wire.update(&id, &update);
                 }
-                if self.sessions.get(&id).is_none_or(Session::is_at_rest) {
-                    let mut session = self.connect(&id, Some(alias));
-                    session.opened(folder, is_new);
-                    self.sessions.insert(id, session);
+                if !self.sessions.contains_key(&id) {
+                    self.sessions.insert(id.clone(), self.connect(&id, Some(alias)));
                 }
+                self.with_session(&id, |session, _| session.opened(folder, is_new));
             }
             Some(Awaited::Turn { session }) => self.with_session(&session, |session, _| session.turn_ended(message)),
             _ => self.wire.relay_to_editor(line),

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use lookout_core::{Event, Outcome, Spend, Status, units};
+use lookout_core::{Event, Failure, Outcome, Spend, Status, units};
 use serde_json::{Value, json};
 
 use super::{
@@ -42,6 +42,7 @@ pub(super) struct Session {
     asked: VecDeque<Asked>,
     published: Value,
     warned_of_cost: bool,
+    reports_usage: bool,
 }
 
 struct Open {
@@ -82,21 +83,22 @@ impl Session {
             asked,
             published: Value::Null,
             warned_of_cost: false,
+            reports_usage: false,
         }
     }
 
     pub(super) fn opened(&mut self, folder: Option<String>, is_new: bool) {
-        self.is_loaded = true;
+        // The editor is owed a snapshot after every load.
+        self.published = Value::Null;
+        if std::mem::replace(&mut self.is_loaded, true) {
+            return self.link.tell(Vec::new(), None);
+        }
         let nothing_spent = is_new.then_some(Spend { cost: Some(0), ..Spend::default() });
         self.link.tell([Kind::Acp.introduce(folder), vec![Event::Idle]].concat(), nothing_spent);
     }
 
     pub(super) fn is_settled(&self) -> bool {
         self.link.is_settled()
-    }
-
-    pub(super) fn is_at_rest(&self) -> bool {
-        self.open.is_none() && self.asked.is_empty()
     }
 
     pub(super) fn prompted(&mut self, wire: &mut Wire, prompt: Prompt) {
@@ -200,9 +202,9 @@ impl Session {
             Outcome::Interrupted
         } else if let Some(error) = answer.get("error") {
             attached::failed(&error.to_string())
-        } else if used_nothing && !turn.used_tool {
+        } else if used_nothing && !turn.used_tool && (self.reports_usage || turn.reply.trim().is_empty()) {
             // Some agents end a turn normally when the model has refused the request, with the error for a reply.
-            attached::failed(&turn.reply)
+            Outcome::Failed { failure: Failure::Transient, message: turn.reply.clone() }
         } else {
             Outcome::Completed
         };
@@ -211,6 +213,7 @@ impl Session {
             ["inputTokens", "cachedWriteTokens", "outputTokens"].map(count).into_iter().fold(0, u64::saturating_add);
         let spend = Spend { tokens, cached_tokens: count("cachedReadTokens"), cost: None };
         self.warned_of_cost |= turn.has_cost;
+        self.reports_usage |= tokens > 0;
         self.link.tell(
             vec![Event::Usage { turn: String::new(), spend }, attached::turn_ended(outcome, Some(turn.reply))],
             None,
