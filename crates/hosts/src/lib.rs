@@ -7,6 +7,7 @@ mod driver;
 mod handle;
 pub mod jsonl;
 mod lines;
+pub mod opencode;
 mod permit;
 mod port;
 mod wake;
@@ -27,6 +28,7 @@ pub enum HostConfig {
     Agent(agent::Config),
     Codex(codex::Config),
     Jsonl(jsonl::Config),
+    OpenCode(opencode::Config),
 }
 
 /// A host's stored places in its logs, by a key of its own choosing.
@@ -38,6 +40,7 @@ impl HostConfig {
             Self::Agent(_) => "agent",
             Self::Codex(_) => "codex",
             Self::Jsonl(_) => "jsonl",
+            Self::OpenCode(_) => "opencode",
         }
     }
 
@@ -46,6 +49,7 @@ impl HostConfig {
             Self::Agent(config) => config.capabilities(),
             Self::Codex(_) => codex::CAPABILITIES,
             Self::Jsonl(config) => config.capabilities(),
+            Self::OpenCode(_) => opencode::CAPABILITIES,
         }
     }
 
@@ -55,6 +59,7 @@ impl HostConfig {
             Self::Agent(_) => Some(agent::CALLER_VARIABLE),
             Self::Codex(_) => Some(codex::CALLER_VARIABLE),
             Self::Jsonl(_) => None,
+            Self::OpenCode(_) => Some(opencode::CALLER_VARIABLE),
         }
     }
 
@@ -70,6 +75,7 @@ impl HostConfig {
             Self::Agent(config) => driver::start(port, move |port| agent::Daemon::new(config, &cursors, port)),
             Self::Codex(config) => driver::start(port, move |port| codex::Codex::new(config, &cursors, port)),
             Self::Jsonl(config) => driver::start(port, move |port| jsonl::Jsonl::new(config, &cursors, port)),
+            Self::OpenCode(config) => driver::start(port, move |port| opencode::OpenCode::new(config, &cursors, port)),
         }
     }
 }

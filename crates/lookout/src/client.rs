@@ -8,7 +8,7 @@ use std::{
 };
 
 use lookout_core::environment::Environment;
-use lookout_hosts::{agent, codex};
+use lookout_hosts::{agent, codex, opencode};
 use serde::de::DeserializeOwned;
 
 use crate::{
@@ -20,7 +20,8 @@ use crate::{
 /// Longer than the service ever waits for a host or a workspace on a command's behalf.
 const ANSWERS_WITHIN: Duration = Duration::from_secs(120);
 pub(crate) const AGENT_VARIABLE: &str = "LOOKOUT_AGENT";
-const HOST_VARIABLES: [&str; 3] = [codex::CALLER_VARIABLE, agent::CALLER_VARIABLE, agent::NAME_VARIABLE];
+const HOST_VARIABLES: [&str; 4] =
+    [codex::CALLER_VARIABLE, opencode::CALLER_VARIABLE, agent::CALLER_VARIABLE, agent::NAME_VARIABLE];
 
 #[derive(Clone)]
 pub(crate) struct Client {

@@ -10,7 +10,10 @@ use std::{
 };
 
 use lookout_core::{Stop, text};
-use lookout_hosts::codex::{self, hook::Input};
+use lookout_hosts::{
+    codex::{self, hook::Input},
+    opencode,
+};
 
 use crate::{
     attached::{self, Kind},
@@ -29,37 +32,51 @@ const RETRY_EVERY: Duration = Duration::from_millis(100);
 /// A service that is stopped or hung accepts connections too, so a long wait is checked against the store.
 const CHECK_STORE_EVERY: Duration = Duration::from_secs(15);
 
-pub(crate) fn run(home: Result<Home>, host: Option<&str>) {
+/// The form of a hook's input and output. In each, `{}` lets the agent stop.
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+pub(crate) enum Dialect {
+    #[default]
+    Codex,
+    Opencode,
+}
+
+pub(crate) fn run(home: Result<Home>, host: Option<&str>, dialect: Dialect) {
     let asked = home.and_then(|home| {
         let mut input = Vec::new();
         let read = std::io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut input);
         read.map_err(Error::cannot("read the hook's input"))?;
-        match host.and_then(Kind::named) {
-            Some(kind) => attached::hooks::handle(home, kind, &input),
-            None => ask(home, host, &input),
-        }
+        let text = match (dialect, host.and_then(Kind::named)) {
+            (Dialect::Opencode, _) => return ask_for_opencode(home, host, &input),
+            (_, Some(kind)) => attached::hooks::handle(home, kind, &input)?,
+            (_, None) => ask(home, host, &input)?,
+        };
+        Ok(codex::hook::output(text.as_deref()))
     });
     match asked {
-        Ok(text) => answer(text.as_deref()),
+        Ok(output) => answer(&output),
         Err(error) => drop(let_go(&error.to_string())),
     }
 }
 
 pub(crate) fn let_go(why: &str) -> ExitCode {
     let _ = writeln!(std::io::stderr(), "lookout lets the agent stop, unchecked: {why}");
-    answer(None);
+    answer(&codex::hook::output(None));
     ExitCode::SUCCESS
 }
 
-fn answer(text: Option<&str>) {
-    let _ = writeln!(std::io::stdout(), "{}", codex::hook::output(text));
+fn answer(output: &str) {
+    let _ = writeln!(std::io::stdout(), "{output}");
 }
 
 /// The caller that a Codex thread is, on the named host or on any.
 pub(crate) fn thread_claim(host: Option<&str>, thread: &str) -> Claim {
+    claim(host, codex::CALLER_VARIABLE, thread)
+}
+
+fn claim(host: Option<&str>, variable: &str, agent: &str) -> Claim {
     match host {
-        Some(host) => Claim::Id(format!("{host}:{thread}")),
-        None => Claim::Variable { name: codex::CALLER_VARIABLE.into(), value: thread.into() },
+        Some(host) => Claim::Id(format!("{host}:{agent}")),
+        None => Claim::Variable { name: variable.into(), value: agent.into() },
     }
 }
 
@@ -68,6 +85,16 @@ fn ask(home: Home, host: Option<&str>, input: &[u8]) -> Result<Option<String>> {
     let Some(thread) = input.thread() else { return Ok(None) };
     let stop = new_stop(input.turn_id.clone(), input.last_assistant_message.as_deref());
     hold(&Client::new(home, Some(thread_claim(host, thread))), thread, &stop, input.log(), || input.lead())
+}
+
+/// Returns the hook's output. OpenCode has no id for a turn, so the stop names none.
+fn ask_for_opencode(home: Home, host: Option<&str>, input: &[u8]) -> Result<String> {
+    let opencode::hook::Input { session, lead, reply } =
+        serde_json::from_slice(input).map_err(Error::cannot("read the hook's input"))?;
+    let stop = new_stop(String::new(), reply.as_deref());
+    let client = Client::new(home, Some(claim(host, opencode::CALLER_VARIABLE, &session)));
+    let text = hold(&client, &session, &stop, None, || lead.clone())?;
+    Ok(opencode::hook::output(&stop.id, text.as_deref()))
 }
 
 pub(crate) fn new_stop(turn: String, reply: Option<&str>) -> Stop {

@@ -5,6 +5,7 @@ use std::{fs, io::Write, os::unix::fs::OpenOptionsExt, path::Path};
 use lookout_hosts::{
     HostConfig,
     codex::setup::{self, Action, Invocation},
+    opencode,
 };
 
 use crate::{
@@ -52,12 +53,11 @@ fn change_host(home: &Home, asked: &str, action: Action) -> Result<(String, Vec<
             )));
         }
     };
+    let program = std::env::current_exe().map_err(Error::cannot("find lookout's own path"))?;
+    let lookout = Invocation { program, home: home.given.clone(), host: name.clone() };
     let changes = match host {
-        HostConfig::Codex(codex) => {
-            let program = std::env::current_exe().map_err(Error::cannot("find lookout's own path"))?;
-            let lookout = Invocation { program, home: home.given.clone(), host: name.clone() };
-            setup::run(codex, &lookout, action).map_err(Error::Failed)?
-        }
+        HostConfig::Codex(codex) => setup::run(codex, &lookout, action).map_err(Error::Failed)?,
+        HostConfig::OpenCode(_) => opencode::setup::run(&lookout, action).map_err(Error::Failed)?,
         HostConfig::Agent(_) | HostConfig::Jsonl(_) => Vec::new(),
     };
     Ok((name.clone(), changes))

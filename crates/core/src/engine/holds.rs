@@ -19,6 +19,7 @@ const MAX_NEWS_BYTES_PER_STOP: usize = 9000;
 pub struct Stop {
     /// The same in every retry of one stop.
     pub id: String,
+    /// Empty where the hook is not told: the stop then ends the turn that the log shows.
     pub turn: String,
     pub reply: Option<String>,
 }
@@ -36,7 +37,15 @@ impl Engine {
     }
 
     /// An agent is about to stop. An [`Effect::Answer`] follows, in this step or a later one.
-    pub fn stop(&mut self, id: &AgentId, stop: Stop) {
+    pub fn stop(&mut self, id: &AgentId, mut stop: Stop) {
+        if stop.turn.is_empty() {
+            let agent = self.touch(id);
+            let open = agent.turn.as_ref().map(|turn| &turn.id).or(agent.hold.as_ref().map(|hold| &hold.turn));
+            let Some(turn) = open.or(agent.counted_turn.as_ref()) else {
+                return self.step.effects.push(Effect::Answer { stop: stop.id, text: None });
+            };
+            stop.turn.clone_from(turn);
+        }
         self.stirred.insert(id.clone());
         let agent = self.touch(id);
         let hold = Hold { stop: stop.id.clone(), turn: stop.turn.clone(), attached: true };

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use lookout_core::{Millis, Options, ReportKind, SandboxChoice};
 
-use crate::amounts;
+use crate::{amounts, hook::Dialect};
 
 const EXAMPLES: &str = "\
 Start the service, then give a goal to the agent that works in this folder:
@@ -123,7 +123,7 @@ pub(super) enum Verb {
     Assets { folder: PathBuf },
     /// Give a host's agents the goal tools, and let lookout hold its sub-agents
     Setup {
-        /// `codex`, `pi`, `gemini`, `claude`, or the name of a host in the config
+        /// `codex`, `opencode`, `pi`, `gemini`, `claude`, or the name of a host in the config
         host: String,
         /// Say what would change, and change nothing
         #[arg(long)]
@@ -152,7 +152,13 @@ pub(super) enum Verb {
         /// The host's name in the config
         #[arg(long)]
         host: Option<String>,
+        /// Whose input and output to use
+        #[arg(long, value_enum, default_value_t)]
+        dialect: Dialect,
     },
+    /// Call a goal tool with the JSON on standard input, or list the tools (started by a host's plugin)
+    #[command(hide = true)]
+    Tool { name: Option<String> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -76,8 +76,8 @@ impl Printer {
 
 fn run(cli: Cli) -> Result<u8> {
     let home = Home::new(cli.home.as_deref());
-    if let Verb::Hook { host } = &cli.command {
-        hook::run(home, host.as_deref());
+    if let Verb::Hook { host, dialect } = &cli.command {
+        hook::run(home, host.as_deref(), *dialect);
         return Ok(0);
     }
     let home = home?;
@@ -91,6 +91,7 @@ fn run(cli: Cli) -> Result<u8> {
         Verb::Acp { agent } => return attached::acp::run(client.home, &agent),
         Verb::Pi { session } => attached::pi::run(client.home, &session),
         Verb::Mcp { host } => mcp::serve(client, host)?,
+        Verb::Tool { name } => mcp::once(&client, name.as_deref())?,
         Verb::Setup { host, dry_run, remove } => {
             let changes = setup::run(&client, &host, dry_run, remove)?;
             printer.print(&json!({"host": host, "dry_run": dry_run, "changes": changes}), |_| {

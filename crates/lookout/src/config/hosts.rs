@@ -5,15 +5,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lookout_hosts::{HostConfig, agent, codex, jsonl};
+use lookout_hosts::{HostConfig, agent, codex, jsonl, opencode};
 use toml::Spanned;
 
 use super::{Fault, unknown};
 
-const KINDS: [(&str, &[&str]); 3] = [
+const KINDS: [(&str, &[&str]); 4] = [
     ("agent", &["kind", "socket", "program", "task_updates", "unsandboxed_checks"]),
     ("codex", &["kind", "home", "program"]),
     ("jsonl", &["kind", "events", "inbox", "deliver", "task_updates"]),
+    ("opencode", &["kind", "service", "url", "password_env"]),
 ];
 
 pub(super) type Table = BTreeMap<Spanned<String>, Spanned<String>>;
@@ -27,6 +28,7 @@ pub(super) fn read(
         return Ok([
             ("agent".into(), HostConfig::Agent(agent::Config::usual())),
             ("codex".into(), HostConfig::Codex(codex::Config { home: usual_codex_home(), program: None })),
+            ("opencode".into(), HostConfig::OpenCode(opencode::Config::Service(usual_opencode_service()))),
         ]
         .into());
     }
@@ -67,6 +69,18 @@ fn host(name: &Spanned<String>, table: &Table, folder: &Path) -> Result<HostConf
     if kind == "codex" {
         return Ok(HostConfig::Codex(codex::Config { home: path("home").unwrap_or_else(usual_codex_home), program }));
     }
+    if kind == "opencode" {
+        let password_env = text("password_env").map(String::from);
+        return Ok(HostConfig::OpenCode(match (path("service"), table.get("url")) {
+            (Some(_), Some(_)) => return Err(fault("takes either `service` or `url`, and not both")),
+            (_, None) if password_env.is_some() => return Err(fault("takes `password_env` only together with `url`")),
+            (service, None) => opencode::Config::Service(service.unwrap_or_else(usual_opencode_service)),
+            (None, Some(url)) => {
+                opencode::parse_url(url.get_ref()).map_err(|why| (url.span(), format!("`url` {why}")))?;
+                opencode::Config::Url { url: url.get_ref().clone(), password_env }
+            }
+        }));
+    }
     let events = path("events").ok_or_else(|| fault("needs `events`, the file that its daemon appends to"))?;
     let outlet = match (path("inbox"), text("deliver")) {
         (Some(inbox), None) if inbox == events => return Err(fault("needs different files for `events` and `inbox`")),
@@ -93,6 +107,11 @@ fn expand(text: &str, folder: &Path) -> PathBuf {
         Ok(rest) => std::env::home_dir().unwrap_or_default().join(rest),
         Err(_) => folder.join(text),
     }
+}
+
+fn usual_opencode_service() -> PathBuf {
+    let given = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    given.unwrap_or_else(|| expand("~/.local/state", Path::new("/"))).join("opencode/service.json")
 }
 
 fn usual_codex_home() -> PathBuf {

@@ -1,5 +1,6 @@
 //! `lookout mcp`: the goal tools over standard input and output. This is the only file that knows the SDK.
 
+mod once;
 mod tools;
 
 use rmcp::{
@@ -12,7 +13,10 @@ use rmcp::{
 };
 use serde_json::Value;
 
-pub(crate) use self::tools::{definitions, reported};
+pub(crate) use self::{
+    once::once,
+    tools::{definitions, reported},
+};
 use crate::{
     attached::Kind,
     client::Client,
