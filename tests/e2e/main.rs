@@ -16,6 +16,7 @@ mod jsonl;
 mod judge;
 mod manual;
 mod news;
+mod opencode;
 mod operating;
 mod sandbox;
 mod store;

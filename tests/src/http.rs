@@ -48,6 +48,11 @@ impl Server {
         self.requests.try_recv().ok()
     }
 
+    /// `None` once no request has come for as long as a test waits.
+    pub fn next_request(&self) -> Option<Exchange> {
+        self.requests.recv_timeout(crate::expect::PATIENCE).ok()
+    }
+
     #[track_caller]
     pub fn request(&self) -> Exchange {
         eventually("an HTTP request", || self.try_request())

@@ -79,4 +79,5 @@ hosts! {
     agent_earlier: lookout_tests::Daemon<true>,
     codex: lookout_tests::Codex,
     jsonl: lookout_tests::Jsonl,
+    opencode: lookout_tests::OpenCode,
 }

@@ -1,0 +1,16 @@
+import js from "@eslint/js";
+
+export default [
+  js.configs.recommended,
+  {
+    languageOptions: { globals: { console: "readonly", process: "readonly" } },
+    rules: {
+      eqeqeq: "error",
+      "prefer-const": "error",
+      "no-restricted-syntax": [
+        "error",
+        { selector: "ImportDeclaration, ImportExpression", message: "The plugin is installed as one file." },
+      ],
+    },
+  },
+];
