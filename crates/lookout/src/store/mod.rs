@@ -35,7 +35,7 @@ enum Cause {
     Newer(u32),
     #[error("is damaged ({0}), and is left as it is; restore a copy, or move it away to start afresh")]
     Damaged(String),
-    #[error("cannot be written ({0}); if the disk is full, free some space")]
+    #[error("cannot be written ({0}); free some space if the disk is full, or make it writable if it is read-only")]
     Unwritable(String),
 }
 
