@@ -114,4 +114,13 @@ mod tests {
             assert_eq!(read(answer), None, "{answer}");
         }
     }
+
+    #[test]
+    fn no_answer_causes_a_panic() {
+        let samples = [
+            r#"{"verdict": "done", "reason": "All three pass."}"#,
+            "<think>{maybe}</think>So:\n```json\n{\"Verdict\": \"continue\", \"reason\": \"é is missing\"}\n```",
+        ];
+        lookout_fuzz::text(&samples, |answer| read(answer).inspect(|(_, why)| assert!(!why.contains('\n'))).is_some());
+    }
 }

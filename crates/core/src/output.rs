@@ -170,4 +170,24 @@ mod tests {
         assert!(lines.contains(&"thread 'tax' panicked at src/tax.rs:9:5:") && lines.contains(&"  left: 3"));
         assert_eq!(output.tail.len(), TAIL_LINES);
     }
+
+    #[test]
+    fn no_output_causes_a_panic_or_an_unbounded_digest() {
+        let samples = [
+            include_str!("../tests/runners/cargo/fail.txt"),
+            include_str!("../tests/runners/go/none-filtered.txt"),
+            include_str!("../tests/runners/jest/fail.txt"),
+            include_str!("../tests/runners/nextest/none.txt"),
+            include_str!("../tests/runners/pytest/none-skipped.txt"),
+            include_str!("../tests/runners/unittest/pass-some-skipped.txt"),
+            include_str!("../tests/runners/vitest/none-skipped.txt"),
+        ];
+        lookout_fuzz::text(&samples, |text| {
+            let output = digest(text);
+            assert!(output.tail.len() <= TAIL_LINES && output.failures.len() <= MAX_FAILURE_LINES);
+            let mut kept = output.tail.iter().chain(output.failures.iter().map(|(_, line)| line));
+            assert!(kept.all(|line| line.len() < 2 * MAX_LINE_BYTES));
+            output.lines > 0
+        });
+    }
 }

@@ -47,4 +47,10 @@ mod tests {
         assert!(["goal", "goal_report", "mcp__lookout__goal", "lookout_goal_report"].into_iter().all(is_own_tool));
         assert!(!["shell", "update_goal"].into_iter().any(is_own_tool));
     }
+
+    #[test]
+    fn no_reply_causes_a_panic() {
+        let samples = ["I tried.\n**GOAL BLOCKED: no key for the café**\n", "`GOAL DONE`."];
+        lookout_fuzz::text(&samples, |reply| in_last_line(reply).is_some());
+    }
 }

@@ -86,4 +86,12 @@ mod tests {
         assert_eq!(["5", "$5.50"].map(|text| cost(text).unwrap()), [5_000_000_000, 5_500_000_000]);
         assert!(cost("5,50").is_err());
     }
+
+    #[test]
+    fn no_amount_causes_a_panic() {
+        lookout_fuzz::text(&["90", "1h30m", "2 days", "1.5h"], |text| duration(text).map(units::duration).is_ok());
+        lookout_fuzz::text(&["200k", "1.5M", "200,000"], |text| tokens(text).map(units::tokens).is_ok());
+        lookout_fuzz::text(&["$5.50", "5 USD"], |text| cost(text).map(units::money).is_ok());
+        lookout_fuzz::text(&["500MB", "1.5 GiB"], |text| bytes(text).is_ok());
+    }
 }

@@ -151,3 +151,17 @@ fn a_clock_that_is_set_back_lengthens_no_wait() {
     w.wait(30 * SECOND);
     assert_eq!((w.rounds.len(), w.goal(g).waiting_until()), (1, Some(START - 3 * HOUR)));
 }
+
+#[test]
+fn a_sleep_past_the_end_of_a_wait_gives_one_last_check() {
+    for (code, status) in [(0, Met), (75, Limited)] {
+        let mut w = World::new();
+        let g = w.checking("solo", checked());
+        w.exits(g, 75);
+        w.service.now += 12 * HOUR;
+        w.step(|_| ());
+        assert_eq!(w.rounds.len(), 1);
+        w.exits(g, code);
+        assert_eq!((w.goal(g).status(), w.continuations().len()), (status, 0));
+    }
+}

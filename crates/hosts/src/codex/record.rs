@@ -196,4 +196,36 @@ mod tests {
         assert_eq!(read("Upgrade or try again at Jan 2nd, 2027 12:05 AM.").unwrap(), "2027-01-01T23:06:00Z");
         assert_eq!(read("Try again later."), None);
     }
+
+    #[test]
+    fn no_line_causes_a_panic() {
+        let records = [
+            ("session_meta", r#"{"id":"t2","cwd":"/srv","parent_thread_id":"t1","agent_path":"/root/fix"}"#),
+            ("turn_context", r#"{"cwd":"/srv","approval_policy":"never","permission_profile":{"type":"disabled"}}"#),
+            (
+                "token_usage_record",
+                r#"{"turn_id":"5","usage":{"input_tokens":9,"cached_input_tokens":8,"output_tokens":4}}"#,
+            ),
+            (
+                "response_item",
+                r#"{"type":"function_call","name":"exec_command","arguments":"{\"cmd\":\"lookout list\"}"}"#,
+            ),
+            ("event_msg", r#"{"type":"task_started","turn_id":"5","turn_attribution":{"turn_trigger":"queue"}}"#),
+            ("event_msg", r#"{"type":"item_completed","item":{"type":"SubAgentActivity","agent_thread_id":"t2"}}"#),
+            (
+                "event_msg",
+                r#"{"type":"task_complete","turn_id":"5","error":{"codex_error_info":{"x":{"http_status_code":429}}}}"#,
+            ),
+        ];
+        let lines = records.map(|(kind, payload)| {
+            format!(r#"{{"timestamp":"2026-12-25T17:10:28.5Z","ordinal":3,"type":"{kind}","payload":{payload}}}"#)
+        });
+        lookout_fuzz::bytes(&lines.each_ref().map(String::as_str), |line| matches!(Record::parse(line), Ok(Some(_))));
+    }
+
+    #[test]
+    fn no_reset_time_causes_a_panic() {
+        let samples = ["Try again at 7:10 PM.", "Try again at Dec 30th, 2027 12:05 AM."];
+        lookout_fuzz::text(&samples, |message| reset_time(message, Timestamp::UNIX_EPOCH, TimeZone::UTC).is_some());
+    }
 }

@@ -153,3 +153,28 @@ pub(super) fn line(message: &Message) -> Option<Vec<u8>> {
     };
     Some(format!("{object}\n").into_bytes())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_line_causes_a_panic_here_or_in_the_core() {
+        let samples = [
+            r#"{"event":"agent_created","agent":"a7","name":"shop.fix","lead":1,"cwd":"/srv/shop"}"#,
+            r#"{"event":"turn_started","agent":"a7","turn":"5","message":"lookout-c3fea61c59b8-1"}"#,
+            r#"{"event":"tool_called","agent":"a7","turn":5,"tool":"shell"}"#,
+            r#"{"event":"usage","agent":"a7","turn":5,"input_tokens":9,"cached_tokens":8,"output_tokens":4,"cost_usd":0.1}"#,
+            r#"{"event":"turn_ended","agent":"a7","turn":"5","status":"completed","reply":"Fixed."}"#,
+            r#"{"event":"turn_ended","agent":"a7","turn":6,"error":{"kind":"usage_limit","retry_at":"2026-12-25T20:00:00Z"}}"#,
+            r#"{"event":"agent_deleted","agent":"a7"}"#,
+        ];
+        let (port, mut engine) = (Port::new("team", tokio::sync::mpsc::channel(1).0), lookout_core::Engine::default());
+        lookout_fuzz::bytes(&samples, |line| {
+            let Ok(Some((agent, event))) = event(&port, Some(line)) else { return false };
+            engine.observe(&agent, event);
+            engine.finish();
+            true
+        });
+    }
+}

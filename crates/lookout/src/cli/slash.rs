@@ -176,4 +176,14 @@ mod tests {
             assert!(Slash::parse(line).is_err(), "{line}");
         }
     }
+
+    #[test]
+    fn no_line_causes_a_panic() {
+        let samples = [
+            "it's green --check 'cargo test' --turns=3 --budget $5 --max-time 1h30m",
+            "edit \"café\" --max-tokens 200k --protect tests/** --confirm 2",
+            "resume --reset-budget",
+        ];
+        lookout_fuzz::text(&samples, |line| Slash::parse(line).is_ok());
+    }
 }

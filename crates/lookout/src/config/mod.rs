@@ -232,4 +232,15 @@ mod tests {
             assert!(error.contains(expected), "{error}");
         }
     }
+
+    #[test]
+    fn no_config_causes_a_panic() {
+        let samples = [
+            "[hosts.team]\nkind = \"jsonl\"\nevents = \"~/events\"\ninbox = \"in\"\n[hosts.codex]\nkind = \"codex\"\n",
+            "[defaults]\nmax_turns = 50\nmax_time = \"8h\"\nmax_tokens = 2000\nmax_cost = 5.5\npoll = 30\n",
+            "[check]\nmax_parallel = 8\n[logs]\nkeep = \"30d\"\nmax_size = \"1GiB\"\n[notify]\ncommand = 'true'\n",
+            "[judge]\nurl = \"http://127.0.0.1:8080/v1\"\nmodel = \"small\"\ntimeout = \"60s\"\n",
+        ];
+        lookout_fuzz::text(&samples, |text| Config::parse(text, Path::new("/etc/lookout")).is_ok());
+    }
 }

@@ -3,19 +3,16 @@
 //! `LOOKOUT_SCHEDULES` says how many to run, and `LOOKOUT_SEED` runs just one.
 
 mod auditor;
-mod dice;
 mod host;
 mod schedule;
 
 use std::{collections::BTreeSet, panic};
 
+use lookout_fuzz::variable;
+
 use self::schedule::Schedule;
 
 const DEFAULT_SCHEDULES: u64 = 2000;
-
-fn variable(name: &str) -> Option<u64> {
-    std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
-}
 
 #[test]
 fn the_invariants_hold_in_random_schedules() {

@@ -1,8 +1,9 @@
 //! One schedule: a stretch of random steps, and then fair ones until everything has come to rest.
 
+use lookout_fuzz::Dice;
+
 use super::{
     auditor::{Auditor, Job},
-    dice::Dice,
     host::Host,
 };
 use crate::{

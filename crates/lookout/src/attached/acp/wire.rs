@@ -228,3 +228,38 @@ pub(super) fn snapshot(goal: Option<&GoalView>) -> Value {
         "updatedAtEpochSeconds": goal.updated_at.as_second(),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each function gets what the proxy would give it.
+    #[test]
+    fn no_message_causes_a_panic() {
+        let samples = [
+            r#"{"method":"session/prompt","params":{"sessionId":"s","prompt":[{"text":"/goal green --turns 3"}]}}"#,
+            r#"{"method":"session/prompt","params":{"_meta":{"lody":{"goalControl":{"version":1,"action":"set","objective":"x"}}}}}"#,
+            r#"{"method":"_lody/session/goal","params":{"sessionId":"s","action":"pause"}}"#,
+            r#"{"method":"session/new","params":{"cwd":"/srv","mcpServers":[{"name":"lookout"}]}}"#,
+            r#"{"result":{"protocolVersion":1,"_meta":{"goal":{}},"agentCapabilities":{"_meta":{"lody":{}}}}}"#,
+            r#"{"params":{"update":{"availableCommands":[{"name":"goal"}],"content":{"text":"[lookout] go on"}}}}"#,
+            r#"{"params":{"update":{"sessionUpdate":"session_info_update","_meta":{"lody":{"goal":1}}}}}"#,
+        ];
+        let home = Home::new(Some("/srv/lookout".as_ref())).unwrap();
+        lookout_fuzz::bytes(&samples, |line| {
+            let Ok(mut message) = serde_json::from_slice::<Value>(line) else { return false };
+            drop((session_of(&message), goal_command(&message)));
+            if message["params"]["update"].is_object() {
+                is_replayed_continuation(&message["params"]["update"]);
+                put_our_goal_in(&mut message["params"]["update"]);
+            }
+            if message["params"].is_object() {
+                add_tool_server(&mut message["params"], &home, "acp:1");
+            }
+            if message["result"]["protocolVersion"] == 1 {
+                add_capability(&mut message["result"]);
+            }
+            true
+        });
+    }
+}
