@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use lookout_tests::{Host, Jsonl, Text, World, write};
+use lookout_tests::{Host, Jsonl, Process, Text, World, write};
 
 type W = World<Jsonl>;
 
@@ -45,6 +45,26 @@ fn a_store_with_damaged_pages_is_reported_and_left_alone() {
         bytes[4096..].fill(0xAA);
         write(store, bytes);
     });
+}
+
+#[test]
+fn a_read_only_store_is_reported_and_whole_once_it_can_be_written() {
+    let w = W::start();
+    let goal = w.set_busy(&["--check", "test -f done"]);
+    w.lookout.kill();
+    w.run_turn("touch done");
+    // Root writes to any file, unless it gives that right up.
+    let confined = if nix::unistd::geteuid().is_root() { "setpriv --bounding-set=-dac_override" } else { "" };
+    let serve = format!("exec {confined} {} serve", w.lookout.in_shell());
+    for name in ["store.sqlite", "store.sqlite-wal"] {
+        let file = w.lookout.home.join(name);
+        fs::set_permissions(&file, fs::Permissions::from_mode(0o400)).unwrap();
+        let complaint = Process::start(w.scratch.command("sh").args(["-c", &serve])).finish().refused();
+        complaint.has("store.sqlite").has("cannot be written").has("read-only");
+        fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
+    }
+    w.lookout.start();
+    w.lookout.ends(&goal, "met").with("turns", 1);
 }
 
 #[test]

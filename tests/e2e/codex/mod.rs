@@ -43,7 +43,7 @@ fn set_up(multi_agent: MultiAgent) -> W {
 }
 
 /// The world's agent is the lead, and is in a turn.
-fn team(multi_agent: MultiAgent) -> W {
+pub(crate) fn team(multi_agent: MultiAgent) -> W {
     let w = set_up(multi_agent);
     w.host.prompt(&w.agent, "delegate the work");
     w
