@@ -93,6 +93,8 @@ impl Store {
             connection.execute_batch(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;",
             )?;
+            // SQLite quietly opens a write-ahead log that it may not write, and never tries it again.
+            connection.execute_batch("BEGIN IMMEDIATE; COMMIT;")?;
             Self::migrate(&mut connection, version)?;
             Ok(connection)
         };
