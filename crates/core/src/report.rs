@@ -15,9 +15,9 @@ pub(crate) fn in_last_line(reply: &str) -> Option<(ReportKind, &str)> {
     let line = reply.trim_end().lines().next_back()?.trim().trim_start_matches(['*', '_', '`']);
     let (marker, note) = line.split_once(':').unwrap_or((line, ""));
     let note = note.trim_start_matches('*').trim_end_matches('*').trim();
-    match marker.trim_end_matches(['*', '_', '`', '.', ' ']) {
-        "GOAL BLOCKED" => Some((ReportKind::Blocked, note)),
-        "GOAL DONE" => Some((ReportKind::Done, note)),
+    match marker.trim_end_matches(['*', '_', '`', '.', ' ']).split_whitespace().take(3).collect::<Vec<_>>()[..] {
+        ["GOAL", "BLOCKED"] => Some((ReportKind::Blocked, note)),
+        ["GOAL", "DONE"] => Some((ReportKind::Done, note)),
         _ => None,
     }
 }
@@ -37,6 +37,7 @@ mod tests {
         assert_eq!(in_last_line("Tried.\r\nGOAL BLOCKED: no key\r\n\r\n"), Some((ReportKind::Blocked, "no key")));
         assert_eq!(in_last_line("**GOAL BLOCKED:** no key"), Some((ReportKind::Blocked, "no key")));
         assert_eq!(in_last_line("Fixed.\n`GOAL DONE`."), Some((ReportKind::Done, "")));
+        assert_eq!(in_last_line("GOAL\u{a0}BLOCKED:\u{a0}no key"), Some((ReportKind::Blocked, "no key")));
         for reply in ["GOAL DONE\nor is it?", "I will not say GOAL DONE", "GOAL DONE soon", "> GOAL DONE", ""] {
             assert_eq!(in_last_line(reply), None, "{reply}");
         }
