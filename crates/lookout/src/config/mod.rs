@@ -192,7 +192,8 @@ fn explain(message: &str) -> String {
 }
 
 fn unknown(what: &str, word: &str, valid: &[&str]) -> String {
-    let nearest = valid.iter().min_by_key(|valid| strsim::damerau_levenshtein(word, valid)).unwrap_or(&"");
+    let lowered = word.to_lowercase();
+    let nearest = valid.iter().min_by_key(|valid| strsim::damerau_levenshtein(&lowered, valid)).unwrap_or(&"");
     format!("unknown {what} `{word}`; did you mean `{nearest}`? Valid here: {}", valid.join(", "))
 }
 
@@ -226,6 +227,7 @@ mod tests {
             (CLEAN.replace("inbox", "home"), "line 4: unknown key `home`"),
             (CLEAN.replace("inbox = \"/i\"", ""), "either `inbox` or `deliver`"),
             (CLEAN.replace("\"jsonl\"", "\"json\""), "line 2: unknown kind `json`; did you mean `jsonl`?"),
+            (CLEAN.replace("\"jsonl\"", "\"JSONL\""), "did you mean `jsonl`?"),
             ("[judge]\nurl = \"http://a\"".into(), "`url` and `model`"),
         ] {
             let error = load(&text).unwrap_err();
