@@ -11,6 +11,7 @@ use lookout_tests::{
     wait_until,
 };
 use nix::sys::signal::Signal;
+use serde_json::json;
 
 const CRASH_POINTS: [&str; 3] = ["after-check", "before-send", "after-send"];
 const TASKS: usize = 3;
@@ -88,7 +89,9 @@ impl Team for Codex {
             if w.host.model.is_called_by(&w.agent) {
                 heard = w.host.model.answer_slowly(&w.agent, &Reply::text("Noted.")).heard();
             } else if w.host.status(&w.agent) != "active" {
-                w.host.prompt(&w.agent, "any news?");
+                // News may start a turn first, which this then joins.
+                let input = json!([{"type": "text", "text": "any news?"}]);
+                w.host.request("turn/start", json!({"threadId": w.agent.local(), "input": input}));
             }
             heard.matches(MET).count() >= TASKS
         });
