@@ -17,6 +17,7 @@ mod judge;
 mod kills;
 mod manual;
 mod news;
+mod old_stores;
 mod operating;
 mod sandbox;
 mod stalls;

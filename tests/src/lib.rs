@@ -15,6 +15,7 @@ mod lookout;
 mod mcp;
 mod process;
 mod scratch;
+mod store;
 mod world;
 
 pub use agent::{Daemon, Mood};
@@ -29,4 +30,5 @@ pub use lookout::{Goal, Lookout};
 pub use mcp::Mcp;
 pub use process::{Outcome, Process, is_alive};
 pub use scratch::{Scratch, append, quoted, read, write};
+pub use store::replace_in_store;
 pub use world::World;
