@@ -16,6 +16,7 @@ mod mcp;
 mod opencode;
 mod process;
 mod scratch;
+mod store;
 mod world;
 
 pub use agent::{Daemon, Mood};
@@ -31,4 +32,5 @@ pub use mcp::Mcp;
 pub use opencode::{ChatModel, OpenCode};
 pub use process::{Outcome, Process, is_alive};
 pub use scratch::{Scratch, append, quoted, read, write};
+pub use store::replace_in_store;
 pub use world::World;

@@ -192,7 +192,8 @@ fn explain(message: &str) -> String {
 }
 
 fn unknown(what: &str, word: &str, valid: &[&str]) -> String {
-    let nearest = valid.iter().min_by_key(|valid| strsim::damerau_levenshtein(word, valid)).unwrap_or(&"");
+    let lowered = word.to_lowercase();
+    let nearest = valid.iter().min_by_key(|valid| strsim::damerau_levenshtein(&lowered, valid)).unwrap_or(&"");
     format!("unknown {what} `{word}`; did you mean `{nearest}`? Valid here: {}", valid.join(", "))
 }
 
@@ -226,10 +227,22 @@ mod tests {
             (CLEAN.replace("inbox", "home"), "line 4: unknown key `home`"),
             (CLEAN.replace("inbox = \"/i\"", ""), "either `inbox` or `deliver`"),
             (CLEAN.replace("\"jsonl\"", "\"json\""), "line 2: unknown kind `json`; did you mean `jsonl`?"),
+            (CLEAN.replace("\"jsonl\"", "\"JSONL\""), "did you mean `jsonl`?"),
             ("[judge]\nurl = \"http://a\"".into(), "`url` and `model`"),
         ] {
             let error = load(&text).unwrap_err();
             assert!(error.contains(expected), "{error}");
         }
+    }
+
+    #[test]
+    fn no_config_causes_a_panic() {
+        let samples = [
+            "[hosts.team]\nkind = \"jsonl\"\nevents = \"~/events\"\ninbox = \"in\"\n[hosts.codex]\nkind = \"codex\"\n",
+            "[defaults]\nmax_turns = 50\nmax_time = \"8h\"\nmax_tokens = 2000\nmax_cost = 5.5\npoll = 30\n",
+            "[check]\nmax_parallel = 8\n[logs]\nkeep = \"30d\"\nmax_size = \"1GiB\"\n[notify]\ncommand = 'true'\n",
+            "[judge]\nurl = \"http://127.0.0.1:8080/v1\"\nmodel = \"small\"\ntimeout = \"60s\"\n",
+        ];
+        lookout_fuzz::text(&samples, |text| Config::parse(text, Path::new("/etc/lookout")).is_ok());
     }
 }

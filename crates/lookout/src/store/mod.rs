@@ -35,7 +35,7 @@ enum Cause {
     Newer(u32),
     #[error("is damaged ({0}), and is left as it is; restore a copy, or move it away to start afresh")]
     Damaged(String),
-    #[error("cannot be written ({0}); if the disk is full, free some space")]
+    #[error("cannot be written ({0}); free some space if the disk is full, or make it writable if it is read-only")]
     Unwritable(String),
 }
 
@@ -93,6 +93,8 @@ impl Store {
             connection.execute_batch(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;",
             )?;
+            // SQLite quietly opens a write-ahead log that it may not write, and never tries it again.
+            connection.execute_batch("BEGIN IMMEDIATE; COMMIT;")?;
             Self::migrate(&mut connection, version)?;
             Ok(connection)
         };
