@@ -1,6 +1,6 @@
 //! The one ordered channel from a host to the service.
 
-use std::sync::Arc;
+use std::{cell::RefCell, sync::Arc};
 
 use lookout_core::{AgentId, Delivery, Event, Reading};
 use tokio::sync::{mpsc, oneshot};
@@ -30,11 +30,13 @@ pub struct Batch {
 pub(crate) struct Port {
     name: Arc<str>,
     reports: mpsc::Sender<Report>,
+    /// Events come in runs of one agent, which can share one id.
+    last_agent: RefCell<Option<AgentId>>,
 }
 
 impl Port {
     pub(crate) fn new(name: &str, reports: mpsc::Sender<Report>) -> Self {
-        Self { name: name.into(), reports }
+        Self { name: name.into(), reports, last_agent: RefCell::default() }
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -42,7 +44,9 @@ impl Port {
     }
 
     pub(crate) fn agent(&self, local: &str) -> AgentId {
-        AgentId::new(&self.name, local)
+        let mut last = self.last_agent.borrow_mut();
+        last.take_if(|last| last.local() != local);
+        last.get_or_insert_with(|| AgentId::new(&self.name, local)).clone()
     }
 
     /// Waits while the service is behind, which bounds how far ahead a host reads.

@@ -65,7 +65,10 @@ impl<'de: 'a, 'a> Deserialize<'de> for Id<'a> {
 }
 
 fn text(field: Option<&RawValue>) -> Option<String> {
-    serde_json::from_str::<Id<'_>>(field?.get()).ok().map(|id| id.0.into_owned())
+    let raw = field?.get();
+    // Replay spends most of its time here, and a string without escapes needs no second parse.
+    let plain = raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).filter(|inner| !inner.contains('\\'));
+    plain.map(Into::into).or_else(|| serde_json::from_str::<Id<'_>>(raw).ok().map(|id| id.0.into_owned()))
 }
 
 fn number(field: Option<&RawValue>, name: &str) -> Result<Option<f64>, String> {

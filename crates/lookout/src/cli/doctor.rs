@@ -60,7 +60,13 @@ pub(super) fn run(client: &Client, printer: Printer) -> u8 {
             ));
             findings.push(judge(config.judge.as_ref(), &edit_config));
             for (name, host) in &config.hosts {
-                findings.push(reach(name, host, status.as_ref().ok(), &edit_config));
+                let reach = reach(name, host, status.as_ref().ok(), &edit_config);
+                // A host that nobody asked for, and that is not there, is nothing to mend.
+                if is_default && reach.state == State::Note && host.program().is_none_or(|(found, _)| found.is_err()) {
+                    findings.push(Finding { fix: None, ..reach });
+                    continue;
+                }
+                findings.push(reach);
                 findings.extend(version(name, host, &edit_config));
                 findings.extend(setup::is_needed_by(host).then(|| set_up(client, name)));
             }
