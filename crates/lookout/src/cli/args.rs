@@ -32,7 +32,9 @@ pub(super) struct Cli {
     pub json: bool,
 }
 
+// Only the command that is run has its flags built, which a hook pays for at every stop.
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub(super) enum Verb {
     /// Run the service in the foreground
     Serve,
