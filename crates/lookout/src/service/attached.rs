@@ -95,7 +95,7 @@ impl Service {
 
     /// Hooks have no memory from one call to the next, so the service names turns for all thin clients.
     pub(super) fn name_turn(&self, agent: &AgentId, turn: &mut String) {
-        if turn.is_empty() {
+        if turn.is_empty() && self.is_attached(agent.host()) {
             *turn = self.engine(|engine| current_turn(engine, agent));
         }
     }
