@@ -39,6 +39,15 @@ pub struct Wrapper {
     pub env: BTreeMap<String, String>,
 }
 
+impl Wrapper {
+    /// It gets these variables, and of this process's own only enough to start. A job's may be an agent's to shape.
+    pub fn new(argv: Vec<String>, variables: impl IntoIterator<Item = (&'static str, String)>) -> Self {
+        let inherited = ["PATH", "HOME", "TMPDIR"].map(|name| Some((name, std::env::var(name).ok()?)));
+        let env = inherited.into_iter().flatten().chain(variables).map(|(name, value)| (name.into(), value)).collect();
+        Self { argv, env }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Finished {
     pub ending: Ending,

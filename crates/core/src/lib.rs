@@ -28,12 +28,13 @@ pub mod units;
 
 pub use agent::{Agent, AgentState};
 pub use budget::Usage;
+pub use continuation::brief;
 pub use engine::{Caller, Effect, Engine, Meta, Reading, Set, Snapshot, Step, Stop, Target};
 pub use event::{Capabilities, Confinement, Event, Failure, Outcome, Profile, Spend};
 pub use goal::{Decider, Goal, Happening, Note, Status, TurnRow};
 pub use id::{AgentId, GoalId};
 pub use judge::{JudgeAnswer, JudgePrompt};
-pub use message::{Body, Delivery, Message, News, Notice};
+pub use message::{Body, Delivery, MESSAGE_MARK, Message, News, Notice};
 pub use output::{Output, OutputDigest};
 pub use refusal::Refusal;
 pub use report::ReportKind;

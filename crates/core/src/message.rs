@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{AgentId, GoalId, Status};
 
+/// How every prompt of lookout's begins, by which a client can tell it from a person's.
+pub const MESSAGE_MARK: &str = "[lookout] ";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     /// Unique across stores, and made of letters, digits and hyphens.

@@ -8,6 +8,8 @@ use tokio::{sync::mpsc, task::spawn_local};
 
 use crate::{Follow, HostHandle, Link, Permit, Report, handle::Request, port::Port};
 
+/// An agent's log is followed at least this long, so that the command that asked for it can store its goal.
+pub(crate) const FOLLOWED_AT_LEAST: Duration = Duration::from_secs(120);
 const QUEUED_REQUESTS: usize = 1024;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);

@@ -5,16 +5,18 @@ pub mod agent;
 pub mod codex;
 mod driver;
 mod handle;
+pub mod http;
 pub mod jsonl;
 mod lines;
 pub mod opencode;
 mod permit;
 mod port;
+pub mod setup;
 mod wake;
 
 use std::collections::HashMap;
 
-use lookout_core::Capabilities;
+use lookout_core::{Capabilities, Millis, units};
 use tokio::sync::mpsc;
 
 pub use crate::{
@@ -33,6 +35,11 @@ pub enum HostConfig {
 
 /// A host's stored places in its logs, by a key of its own choosing.
 pub type Cursors = HashMap<String, String>;
+
+/// The time as the core counts it.
+pub fn now() -> Millis {
+    units::millis(jiff::Timestamp::now())
+}
 
 impl HostConfig {
     pub fn kind(&self) -> &'static str {

@@ -94,6 +94,17 @@ impl Home {
         self.state.join(format!("environment-{host}.json"))
     }
 
+    /// This program, and the options with which it reaches the same service, for a file that starts it.
+    pub(crate) fn program(&self) -> Result<(String, Vec<String>)> {
+        let text = |path: &Path| {
+            let not_text = || Error::Failed(format!("{} is not UTF-8; use another path", path.display()));
+            path.to_str().map(String::from).ok_or_else(not_text)
+        };
+        let program = std::env::current_exe().map_err(Error::cannot("find lookout's own path"))?;
+        let given = self.given.as_deref().map(text).transpose()?;
+        Ok((text(&program)?, given.into_iter().flat_map(|home| ["--home".into(), home]).collect()))
+    }
+
     /// The ` --home DIR` that another command needs to reach the same service.
     pub(crate) fn flag(&self) -> String {
         let quoted = self.given.as_ref().and_then(|home| shlex::try_quote(home.to_str()?).ok());

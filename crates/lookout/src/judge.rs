@@ -4,7 +4,7 @@ use std::{error::Error, time::Duration};
 
 use lookout_check::Cancel;
 use lookout_core::{JudgeAnswer, JudgePrompt, Spend, text, units};
-use reqwest::{Client, StatusCode, Url, redirect::Policy};
+use reqwest::{Client, StatusCode, Url};
 use serde_json::{Value, json};
 
 const MAX_OUTPUT_TOKENS: u32 = 512;
@@ -131,20 +131,7 @@ impl Endpoint<'_> {
 
 /// Built for each question, off the service's loop: that reads the system's certificates, and most goals have no judge.
 async fn client(url: Url) -> Result<Client, String> {
-    let build = move || {
-        // Fails only if a provider is installed already.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far quicker to build")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut builder = Client::builder().redirect(Policy::none());
-        if url.scheme() == "http" {
-            // A machine without certificates can still ask a local model.
-            builder = builder.tls_certs_only([]);
-        }
-        if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-            builder = builder.no_proxy();
-        }
-        builder.build().map_err(explain)
-    };
+    let build = move || lookout_hosts::http::client(&url).map_err(explain);
     tokio::task::spawn_blocking(build).await.map_err(|error| error.to_string())?
 }
 

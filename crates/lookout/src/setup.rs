@@ -1,11 +1,10 @@
 //! `lookout setup`: has a host start lookout's hook and tools, and records the environment for agents' checks.
 
-use std::{fs, io::Write, os::unix::fs::OpenOptionsExt, path::Path};
+use std::fs;
 
 use lookout_hosts::{
-    HostConfig,
-    codex::setup::{self, Action, Invocation},
-    opencode,
+    HostConfig, codex, opencode,
+    setup::{Action, Changes, Invocation, SettingsFile},
 };
 
 use crate::{
@@ -21,7 +20,7 @@ use crate::{
 /// Returns what changed, a line each.
 pub(crate) fn run(client: &Client, asked: &str, dry_run: bool, remove: bool) -> Result<Vec<String>> {
     let (name, changes) = change_host(&client.home, asked, Action { remove, dry_run })?;
-    record_environment(client, &name, changes, dry_run, remove)
+    record_environment(client, &name, changes.lines, dry_run, remove)
 }
 
 /// Whether this kind of host has anything to install.
@@ -32,14 +31,16 @@ pub(crate) fn is_needed_by(host: &HostConfig) -> bool {
 /// Whether a set-up would leave the host's files as they are.
 pub(crate) fn is_current(home: &Home, host: &str) -> Result<bool> {
     let (_, changes) = change_host(home, host, Action { remove: false, dry_run: true })?;
-    Ok(!changes.iter().any(|change| change.starts_with("Would ")))
+    Ok(!changes.any)
 }
 
 /// Returns the host's name too.
-fn change_host(home: &Home, asked: &str, action: Action) -> Result<(String, Vec<String>)> {
+fn change_host(home: &Home, asked: &str, action: Action) -> Result<(String, Changes)> {
     let config = Config::load(&home.config)?;
+    let (program, options) = home.program()?;
+    let invocation = |host: &str| Invocation { program, options, host: host.into() };
     if let Some(kind) = Kind::named(asked).filter(|_| !config.hosts.contains_key(asked)) {
-        return Ok((asked.into(), attached::setup::run(kind, home, action)?));
+        return Ok((asked.into(), attached::setup::run(kind, &invocation(asked), action)?));
     }
     let of_kind: Vec<_> = config.hosts.iter().filter(|(_, host)| host.kind() == asked).collect();
     let (name, host) = match (config.hosts.get_key_value(asked), &of_kind[..]) {
@@ -53,12 +54,10 @@ fn change_host(home: &Home, asked: &str, action: Action) -> Result<(String, Vec<
             )));
         }
     };
-    let program = std::env::current_exe().map_err(Error::cannot("find lookout's own path"))?;
-    let lookout = Invocation { program, home: home.given.clone(), host: name.clone() };
     let changes = match host {
-        HostConfig::Codex(codex) => setup::run(codex, &lookout, action).map_err(Error::Failed)?,
-        HostConfig::OpenCode(_) => opencode::setup::run(&lookout, action).map_err(Error::Failed)?,
-        HostConfig::Agent(_) | HostConfig::Jsonl(_) => Vec::new(),
+        HostConfig::Codex(host) => codex::setup::run(host, &invocation(name), action).map_err(Error::Failed)?,
+        HostConfig::OpenCode(_) => opencode::setup::run(&invocation(name), action).map_err(Error::Failed)?,
+        HostConfig::Agent(_) | HostConfig::Jsonl(_) => Changes::default(),
     };
     Ok((name.clone(), changes))
 }
@@ -81,11 +80,13 @@ fn record_environment(
         }
         return Ok(changes);
     }
-    let environment = serde_json::to_vec(&client::environment(&[])).map_err(Error::cannot("record the environment"))?;
-    if fs::read(&path).ok().as_ref() != Some(&environment) {
+    let environment =
+        serde_json::to_string(&client::environment(&[])).map_err(Error::cannot("record the environment"))?;
+    let mut file = SettingsFile::read(&path).map_err(Error::Failed)?;
+    if file.original() != Some(&environment) {
         if !dry_run {
             home.create()?;
-            replace(&path, &environment).map_err(Error::cannot(format_args!("write {}", path.display())))?;
+            file.write(Some(&environment)).map_err(Error::Failed)?;
         }
         let verb = if dry_run { "Would record" } else { "Recorded" };
         changes.push(format!("{verb} this shell's environment, without secrets, for the checks that agents set."));
@@ -94,12 +95,4 @@ fn record_environment(
         changes.push(format!("The service is not running; start it with `lookout serve{}`.", home.flag()));
     }
     Ok(changes)
-}
-
-pub(crate) fn replace(path: &Path, contents: &[u8]) -> std::io::Result<()> {
-    let draft = path.with_extension("new");
-    let mut file = fs::OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-    file.write_all(contents)?;
-    file.sync_all()?;
-    fs::rename(draft, path)
 }

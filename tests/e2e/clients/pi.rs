@@ -160,12 +160,12 @@ fn a_disabled_pi_is_left_alone() {
 fn setup_touches_only_its_own_file() {
     let desk = desk();
     let extension = desk.user(".pi/agent/extensions/lookout.js");
-    desk.lookout.run(&["setup", "pi"]).ok().stdout.has("Nothing to change");
+    desk.lookout.run(&["setup", "pi"]).ok().stdout.has("is up to date");
     desk.lookout.run(&["setup", "pi", "--remove", "--dry-run"]).ok();
     assert!(extension.exists());
     desk.lookout.run(&["setup", "pi", "--remove"]).ok();
     assert!(!extension.exists());
     write(&extension, "mine");
-    desk.lookout.run(&["setup", "pi"]).refused().has("did not write it");
+    desk.lookout.run(&["setup", "pi"]).refused().has("was not written by lookout");
     assert_eq!(read(&extension), "mine");
 }

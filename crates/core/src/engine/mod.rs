@@ -2,11 +2,12 @@
 //! [`Engine::finish`]. Store all of a step in one transaction, and only then act on its effects.
 
 mod authority;
-mod commands;
+mod control;
 mod events;
 mod holds;
 mod outbox;
 mod phase;
+mod set;
 mod timers;
 mod turns;
 mod verdict;
@@ -17,8 +18,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     authority::Caller,
-    commands::{Set, Target},
     holds::Stop,
+    set::{Set, Target},
 };
 use crate::{
     Agent, AgentId, Capabilities, Goal, GoalId, Happening, JudgePrompt, Message, Millis, Plan, Run, TurnRow,

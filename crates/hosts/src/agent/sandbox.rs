@@ -1,14 +1,9 @@
 //! What confines a bot's checks: the daemon's own program, or else a person's approval.
 
-use std::collections::BTreeMap;
-
 use lookout_check::Wrapper;
 use lookout_core::{Confinement, Event};
 
 use super::Config;
-
-/// All that `agent sandbox` gets of the service's environment. It gets nothing of a goal's, which a bot may shape.
-const WRAPPER_VARIABLES: [&str; 4] = ["PATH", "HOME", "TMPDIR", "AGENT_STORE"];
 
 impl Config {
     /// A program that is named and missing still counts, so that its checks break and do not run unconfined.
@@ -27,10 +22,6 @@ impl Config {
             format!("cannot find the program `{}`; mend `program` of the host in config.toml", named.display())
         })?;
         let socket = self.place.socket().map_err(|why| why.to_string())?;
-        let inherited =
-            WRAPPER_VARIABLES.into_iter().filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?)));
-        let mut env: BTreeMap<String, String> = inherited.collect();
-        env.insert("AGENT_SOCKET".into(), socket.to_string_lossy().into());
         let mut argv = vec![program.to_string_lossy().into(), "sandbox".into()];
         if name.starts_with('-') {
             argv.push(format!("--bot={name}"));
@@ -38,6 +29,7 @@ impl Config {
             argv.extend(["--bot", name].map(String::from));
         }
         argv.extend(["--bot-id", id, "--"].map(String::from));
-        Ok(Wrapper { argv, env })
+        let store = std::env::var("AGENT_STORE").map(|store| ("AGENT_STORE", store));
+        Ok(Wrapper::new(argv, store.into_iter().chain([("AGENT_SOCKET", socket.to_string_lossy().into())])))
     }
 }

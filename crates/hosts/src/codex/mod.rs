@@ -20,13 +20,13 @@ use std::{
 };
 
 use lookout_check::Wrapper;
-use lookout_core::{Capabilities, Event, Reading, naming::Candidate, units};
+use lookout_core::{Capabilities, Event, Reading, naming::Candidate};
 use tokio::sync::{Mutex, Notify};
 
 use self::{daemon::Daemon, thread::Thread};
 use crate::{
     Cursors, Follow, Link,
-    driver::{Attempt, Host, Undelivered},
+    driver::{Attempt, FOLLOWED_AT_LEAST, Host, Undelivered},
     port::Port,
     wake::{SLOW_POLL, Wake},
 };
@@ -44,8 +44,6 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
 pub(crate) const TESTED_VERSION: &str = "0.177.3";
 pub const CALLER_VARIABLE: &str = "CODEX_THREAD_ID";
 
-/// A thread is followed at least this long, so that the command that asked for it can store its goal.
-const FOLLOWED_AT_LEAST: Duration = Duration::from_secs(120);
 /// A sub-agent's log appears a moment after its lead's log names it.
 const SPAWN_SHOWS_WITHIN: Duration = Duration::from_secs(1);
 const SPAWN_POLL: Duration = Duration::from_millis(10);
@@ -158,7 +156,7 @@ impl Codex {
         // A task whose hook is heard before its lead's log names it belongs to that lead's goal from its first record.
         let lead = log.as_deref().and_then(locate::header).and_then(|header| header.parent_thread_id);
         let since = lead.and_then(|lead| self.with_thread(&lead, |lead| lead.since()));
-        let since = since.unwrap_or_else(|| units::millis(jiff::Timestamp::now()));
+        let since = since.unwrap_or_else(crate::now);
         self.threads.borrow_mut().entry(id.into()).or_insert_with(|| Thread::new(id, log, since));
         self.read_logs().await;
     }

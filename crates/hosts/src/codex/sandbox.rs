@@ -1,6 +1,6 @@
 //! A thread's folder and permissions: how to run a check under them, and how to resume a thread without widening them.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::path::PathBuf;
 
 use lookout_check::Wrapper;
 use lookout_core::{Confinement, Event, Profile};
@@ -8,9 +8,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Config;
-
-/// All that `codex sandbox` gets of the service's environment. It gets nothing of a goal's, which an agent may shape.
-const WRAPPER_VARIABLES: [&str; 3] = ["PATH", "HOME", "TMPDIR"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Settings {
@@ -94,9 +91,6 @@ pub(super) fn wrapper(
     let profile: Value = serde_json::from_str(profile).map_err(|error| error.to_string())?;
     let cwd = url::Url::from_file_path(folder).map_err(|()| format!("{folder} is not an absolute path"))?;
     let state = json!({"permissionProfile": profile, "sandboxCwd": cwd.as_str()}).to_string();
-    let inherited = WRAPPER_VARIABLES.into_iter().filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?)));
-    let mut env: BTreeMap<String, String> = inherited.collect();
-    env.insert("CODEX_HOME".into(), config.home.to_string_lossy().into());
     let argv = [&*program.to_string_lossy(), "sandbox", "--sandbox-state-json", &state, "--"].map(String::from).into();
-    Ok(Wrapper { argv, env })
+    Ok(Wrapper::new(argv, [("CODEX_HOME", config.home.to_string_lossy().into())]))
 }

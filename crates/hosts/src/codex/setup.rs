@@ -1,36 +1,21 @@
 //! `lookout setup codex`: puts lookout's tools and stop hooks into Codex's `config.toml`, and takes them out again.
 
 mod entries;
-mod file;
 mod server;
 mod splice;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use self::{entries::Settings, file::ConfigFile, server::Server};
+use self::{entries::Settings, server::Server};
 use super::Config;
+use crate::setup::{Action, Changes, Invocation, SettingsFile};
 
-/// How Codex is to run lookout.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Invocation {
-    pub program: PathBuf,
-    /// lookout's own `--home`.
-    pub home: Option<PathBuf>,
-    /// The name of this Codex among lookout's hosts.
-    pub host: String,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Action {
-    pub remove: bool,
-    pub dry_run: bool,
-}
-
-/// Returns what was changed, as lines for a person. It blocks, and must be called outside any async runtime.
-pub fn run(config: &Config, lookout: &Invocation, action: Action) -> Result<Vec<String>, String> {
-    let mut file = ConfigFile::read(&config.home)?;
+/// It blocks, and must be called outside any async runtime.
+pub fn run(config: &Config, lookout: &Invocation, action: Action) -> Result<Changes, String> {
+    // As Codex names it: links to its home are resolved, a link at the file itself is not.
+    let mut file = SettingsFile::read(&resolved(&config.home).join("config.toml"))?;
     let done = change(config, lookout, action, &mut file);
     done.map_err(|cause| match file.restore() {
         Ok(()) => format!("{cause}; {} is as it was", file.path().display()),
@@ -38,7 +23,17 @@ pub fn run(config: &Config, lookout: &Invocation, action: Action) -> Result<Vec<
     })
 }
 
-fn change(config: &Config, lookout: &Invocation, action: Action, file: &mut ConfigFile) -> Result<Vec<String>, String> {
+/// Resolves the links in as much of the path as exists.
+fn resolved(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let resolve = |existing: &Path| {
+        let rest = path.strip_prefix(existing).ok()?;
+        Some(existing.canonicalize().ok()?.components().chain(rest.components()).collect())
+    };
+    path.ancestors().find_map(resolve).unwrap_or(path)
+}
+
+fn change(config: &Config, lookout: &Invocation, action: Action, file: &mut SettingsFile) -> Result<Changes, String> {
     let mut settings = Settings::new(file.original(), file.path())?;
     if action.remove {
         settings.remove()?;
@@ -66,14 +61,14 @@ fn change(config: &Config, lookout: &Invocation, action: Action, file: &mut Conf
         Action { dry_run: true, .. } => format!("Would change {path}:"),
         Action { dry_run: false, .. } => format!("Changed {path}:"),
     };
-    let changes = changes.iter().map(|change| format!("  {}", change.words(action.dry_run)));
-    Ok([heading].into_iter().chain(changes).chain(notes).collect())
+    let lines = changes.iter().map(|change| format!("  {}", change.words(action.dry_run)));
+    Ok(Changes { any: !changes.is_empty(), lines: [heading].into_iter().chain(lines).chain(notes).collect() })
 }
 
 /// Only Codex can say what a hook's hash is, and only once the hook is in the file. Hence the two writes.
 async fn write_and_trust(
     config: &Config,
-    file: &mut ConfigFile,
+    file: &mut SettingsFile,
     settings: &mut Settings,
 ) -> Result<Vec<String>, String> {
     file.write(settings.text().as_deref())?;
@@ -86,7 +81,7 @@ async fn write_and_trust(
     trusted
 }
 
-async fn trust(server: &mut Server, file: &mut ConfigFile, settings: &mut Settings) -> Result<Vec<String>, String> {
+async fn trust(server: &mut Server, file: &mut SettingsFile, settings: &mut Settings) -> Result<Vec<String>, String> {
     let mut notes = settings.trust(&server.hooks(file.folder()).await?)?;
     file.write(settings.text().as_deref())?;
     if !settings.changes().is_empty() {

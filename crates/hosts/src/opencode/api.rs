@@ -2,13 +2,13 @@
 
 use std::{fmt, fs::File, io::Read, path::Path, time::Duration};
 
-use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, redirect::Policy};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 use serde_json::Value;
-use url::{Host, Url};
+use url::Url;
 
 use super::Config;
-use crate::driver::Undelivered;
+use crate::{driver::Undelivered, http};
 
 const ANSWERS_WITHIN: Duration = Duration::from_secs(7);
 /// A page of a transcript holds its attachments.
@@ -73,7 +73,8 @@ impl Api {
             }
         };
         let url = parse_url(&url).map_err(|why| Error::Away(format!("its address {why}")))?;
-        let mut api = Self { client: client(&url)?, url, password, pid: 0, version: String::new() };
+        let client = http::client(&url).map_err(|error| Error::Away(format!("cannot make an HTTP client: {error}")))?;
+        let mut api = Self { client, url, password, pid: 0, version: String::new() };
         let info = match api.get(&["api", "info"], &[]).await {
             Err(away @ Error::Away(_)) => return Err(away),
             info => info.unwrap_or_default(),
@@ -207,29 +208,4 @@ fn read_service_file(path: &Path) -> Result<ServiceFile, Error> {
     // The parser's own message could quote the password.
     serde_json::from_str(&text.map_err(|error| unusable(error.to_string()))?)
         .map_err(|_| unusable("it does not give a `url` and a `pid`".into()))
-}
-
-/// A server that listens on every address gives the unspecified one as its own.
-fn is_this_machine(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
-        None => false,
-    }
-}
-
-fn client(url: &Url) -> Result<Client, Error> {
-    // It fails only if a provider is in place already.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far quicker to build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let mut builder = Client::builder().redirect(Policy::none());
-    if url.scheme() == "http" {
-        // A machine without certificates can still reach a local server.
-        builder = builder.tls_certs_only([]);
-    }
-    if is_this_machine(url) {
-        builder = builder.no_proxy();
-    }
-    builder.build().map_err(|error| Error::Away(format!("cannot make an HTTP client: {error}")))
 }

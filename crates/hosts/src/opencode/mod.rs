@@ -19,7 +19,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lookout_core::{AgentState, Capabilities, Event, Reading, naming::Candidate, units};
+use lookout_core::{AgentState, Capabilities, Event, Reading, naming::Candidate};
 use tokio::sync::{Mutex, Notify};
 
 pub use self::api::parse_url;
@@ -31,7 +31,8 @@ use self::{
 };
 use crate::{
     Cursors, Follow, Link,
-    driver::{Attempt, Host, Undelivered},
+    driver::{Attempt, FOLLOWED_AT_LEAST, Host, Undelivered},
+    now,
     port::Port,
 };
 
@@ -50,8 +51,6 @@ pub const CALLER_VARIABLE: &str = "OPENCODE_SESSION_ID";
 /// OpenCode requires these at the start of the ids of its inputs and sessions.
 const ID_PREFIX: &str = "msg_";
 const SESSION_PREFIX: &str = "ses";
-/// A session is followed at least this long, so that the command that asked for it can store its goal.
-const FOLLOWED_AT_LEAST: Duration = Duration::from_secs(120);
 /// Finds whatever the event stream missed.
 const SLOW_POLL: Duration = Duration::from_secs(10);
 /// While the server is away, or a turn may have ended without a word.
@@ -197,10 +196,6 @@ impl OpenCode {
         };
         Ok(Info::list(&api, None).await?.into_iter().map(candidate).collect())
     }
-}
-
-fn now() -> lookout_core::Millis {
-    units::millis(jiff::Timestamp::now())
 }
 
 impl Host for OpenCode {

@@ -1,17 +1,12 @@
 //! The hooks of Gemini CLI and Claude Code. They make a session known, tell of its turns, and hold its stops.
 
-use std::{
-    collections::HashMap,
-    fs::File,
-    io::BufReader,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
-use lookout_core::{Outcome, Spend};
+use lookout_core::Outcome;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Kind;
+use super::{Kind, transcript};
 use crate::{
     client::{self, Client},
     error::{Error, Result},
@@ -63,7 +58,7 @@ pub(crate) fn handle(home: Home, kind: Kind, input: &[u8]) -> Result<Option<Stri
     let client = Client::new(home, Some(Claim::Id(kind.agent(&input.session_id).to_string())));
     let reply = input.last_assistant_message.as_deref().or(input.prompt_response.as_deref());
     let mut events = kind.introduce(input.cwd.clone());
-    let totals = || Some(input.transcript_path.as_deref().map(totals).unwrap_or_default());
+    let totals = || Some(input.transcript_path.as_deref().map(transcript::totals).unwrap_or_default());
     let mut is_stop = false;
     let (event, totals) = match input.hook_event_name.as_str() {
         "SessionStart" => (None, totals()),
@@ -102,35 +97,4 @@ pub(crate) fn handle(home: Home, kind: Kind, input: &[u8]) -> Result<Option<Stri
         (true, false) => tell(vec![super::turn_ended(Outcome::Completed, reply.map(Into::into))]).map(|_| None),
         (true, true) => hook::hold(&client, &input.session_id, &hook::new_stop(String::new(), reply), None, || None),
     }
-}
-
-/// What a session has used so far. Both hosts write one response as several lines, so each id counts once.
-fn totals(transcript: &Path) -> Spend {
-    let mut responses: HashMap<String, Spend> = HashMap::new();
-    let lines = File::open(transcript).into_iter().flat_map(|file| super::lines(BufReader::new(file)));
-    for line in lines.filter_map(|line| serde_json::from_slice::<Value>(&line).ok()) {
-        let sum = |counts: &Value, names: &[&str]| {
-            names.iter().filter_map(|name| counts[name].as_u64()).fold(0, u64::saturating_add)
-        };
-        let (id, spend) = if line["type"] == "gemini" {
-            let sum = |names| sum(&line["tokens"], names);
-            (&line["id"], Spend::new(sum(&["input", "tool"]), sum(&["cached"]), sum(&["output", "thoughts"]), None))
-        } else {
-            let sum = |names| sum(&line["message"]["usage"], names);
-            let input = sum(&["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"]);
-            (
-                &line["message"]["id"],
-                Spend::new(input, sum(&["cache_read_input_tokens"]), sum(&["output_tokens"]), None),
-            )
-        };
-        if let Some(id) = id.as_str() {
-            let highest = responses.entry(id.into()).or_default();
-            *highest = std::cmp::max_by_key(*highest, spend, |spend| spend.tokens);
-        }
-    }
-    responses.values().fold(Spend::default(), |all, one| Spend {
-        tokens: all.tokens.saturating_add(one.tokens),
-        cached_tokens: all.cached_tokens.saturating_add(one.cached_tokens),
-        cost: None,
-    })
 }

@@ -3,9 +3,6 @@
 //! Jobs run one at a time, and each update is newer than the one before, so a client never acts on a stale goal.
 
 use std::{
-    fs::OpenOptions,
-    os::unix::{fs::OpenOptionsExt, process::CommandExt},
-    process::{self, Stdio},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -20,10 +17,11 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     cli::slash::Slash,
-    client::{self, AGENT_VARIABLE, Client},
+    client::{self, Client},
     error::{Error, Result},
     home::Home,
     protocol::{Claim, Command, Standing, Telling},
+    service,
     view::GoalView,
 };
 
@@ -33,7 +31,6 @@ const RETRY_EVERY: Duration = Duration::from_millis(100);
 const START_SERVICE_AFTER: Duration = Duration::from_secs(3);
 const SERVICE_STARTS_WITHIN: Duration = Duration::from_secs(15);
 const LOOK_FOR_SERVICE_EVERY: Duration = Duration::from_millis(500);
-const MAX_SERVICE_LOG_BYTES: u64 = 8 * 1024 * 1024;
 
 enum Job {
     Tell(Telling),
@@ -200,7 +197,7 @@ impl Shared {
                 }
                 Err(Error::Unavailable(_)) => {
                     if began.elapsed() >= grace {
-                        started.get_or_insert_with(|| start_service(&client.home));
+                        started.get_or_insert_with(|| service::start_detached(&client.home));
                     }
                     thread::sleep(RETRY_EVERY);
                 }
@@ -234,23 +231,4 @@ impl Shared {
             thread::sleep(RETRY_EVERY);
         }
     }
-}
-
-/// Two clients may do this at once. The store's lock lets one service through.
-fn start_service(home: &Home) -> Result<()> {
-    crate::config::Config::load(&home.config)?;
-    home.create()?;
-    let start = || {
-        let log = OpenOptions::new().create(true).append(true).mode(0o600).open(home.service_log())?;
-        if log.metadata()?.len() > MAX_SERVICE_LOG_BYTES {
-            log.set_len(0)?;
-        }
-        // The shell exits at once, so the service is no descendant of an editor, which may kill all of those.
-        let mut serve = process::Command::new("/bin/sh");
-        serve.args(["-c", "\"$@\" &", "sh"]).arg(std::env::current_exe()?);
-        serve.arg("serve").args(home.given.iter().flat_map(|home| ["--home".as_ref(), home.as_os_str()]));
-        serve.env_remove(AGENT_VARIABLE).current_dir("/").process_group(0);
-        serve.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).status()
-    };
-    start().map(drop).map_err(Error::cannot("start the service"))
 }

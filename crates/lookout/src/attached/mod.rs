@@ -5,6 +5,7 @@ pub(crate) mod hooks;
 mod link;
 pub(crate) mod pi;
 pub(crate) mod setup;
+mod transcript;
 
 use std::io::{BufRead, Read};
 

@@ -47,10 +47,9 @@ fn call(words: &[String]) -> Result<(), String> {
 /// Returns what it did, a line each.
 pub(crate) fn run(client: &Client, install: bool) -> Result<Vec<String>> {
     let home = &client.home;
-    let program = std::env::current_exe().map_err(Error::cannot("find lookout's own path"))?;
-    let given = home.given.iter().flat_map(|home| ["--home".into(), home.to_string_lossy().into()]);
+    let (program, options) = home.program()?;
     let launch = Launch {
-        words: [program.to_string_lossy().into(), "serve".into()].into_iter().chain(given).collect(),
+        words: [program, "serve".into()].into_iter().chain(options).collect(),
         variables: KEPT_VARIABLES.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?))).collect(),
         log: home.service_log(),
     };

@@ -5,6 +5,7 @@
 
 mod baseline;
 mod content;
+mod ignored;
 mod index;
 mod logs;
 mod protect;

@@ -1,6 +1,6 @@
 //! Lists a workspace's files with their signatures, as git would see them but without running it.
 //!
-//! The `ignore` crate does the matching. Its own walker would open a `.gitignore` that is a FIFO, and wait for ever.
+//! The `ignore` crate's walker would open a `.gitignore` that is a FIFO, and wait for ever.
 
 use std::{
     collections::HashSet,
@@ -16,18 +16,18 @@ use std::{
     time::SystemTime,
 };
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use lookout_core::trust;
 
-use super::content::{self, Deadline, Signature};
+use super::{
+    content::{self, Deadline, Signature},
+    ignored::{Rules, rules_above},
+};
 
 /// A workspace with more files and folders than this is not listed.
 const MAX_ENTRIES: usize = 1_000_000;
 /// Threads cost more than they save in a workspace smaller than this.
 const ENTRIES_BEFORE_THREADS: usize = 1000;
 const MAX_THREADS: usize = 8;
-/// A larger ignore file is passed over.
-const MAX_IGNORE_FILE_BYTES: u64 = 256 << 10;
 const ENTRIES_PER_LOOK_AT_CLOCK: usize = 256;
 const NEVER_LISTED: [&str; 2] = [".git", "__pycache__"];
 const CACHE_MARK: &str = "CACHEDIR.TAG";
@@ -226,59 +226,12 @@ impl Walk<'_> {
     }
 }
 
-/// One ignore file, and those that it overrules.
-struct Rules {
-    matcher: Gitignore,
-    /// How much of an absolute path names the folder that the patterns start from.
-    folder_length: usize,
-    outer: Option<Arc<Rules>>,
-}
-
-impl Rules {
-    fn read(folder: &Path, file: &str, outer: Option<Arc<Self>>) -> Option<Arc<Self>> {
-        let Some(contents) = content::read(&folder.join(file), MAX_IGNORE_FILE_BYTES) else { return outer };
-        let mut builder = GitignoreBuilder::new(".");
-        for line in String::from_utf8_lossy(&contents).trim_start_matches('\u{feff}').lines() {
-            // Git too passes over a line that it cannot read.
-            let _ = builder.add_line(None, line);
-        }
-        match builder.build() {
-            Ok(matcher) if !matcher.is_empty() => {
-                Some(Arc::new(Self { matcher, folder_length: prefix_length(folder), outer }))
-            }
-            _ => outer,
-        }
-    }
-
-    fn ignore(rules: &Option<Arc<Self>>, path: &[u8], is_folder: bool) -> bool {
-        std::iter::successors(rules.as_deref(), |rules| rules.outer.as_deref())
-            .map(|rules| rules.matcher.matched(as_path(&path[rules.folder_length..]), is_folder))
-            .find(|verdict| !verdict.is_none())
-            .is_some_and(|verdict| verdict.is_ignore())
-    }
-}
-
-/// The rules that the repository around `root` brings to it.
-fn rules_above(root: &Path) -> Option<Arc<Rules>> {
-    let depth = root.ancestors().position(|folder| folder.join(".git").exists())?;
-    let chain: Vec<&Path> = root.ancestors().take(depth + 1).collect();
-    let mut rules = Rules::read(chain[depth], ".git/info/exclude", None);
-    for pair in chain.windows(2).rev() {
-        rules = Rules::read(pair[1], ".gitignore", rules);
-        // A repository that ignores the whole workspace, as one of dotfiles does, has nothing to say about its files.
-        if Rules::ignore(&rules, pair[0].as_os_str().as_bytes(), true) {
-            return None;
-        }
-    }
-    rules
-}
-
 /// The length of a folder's path with one slash at its end.
-fn prefix_length(folder: &Path) -> usize {
+pub(super) fn prefix_length(folder: &Path) -> usize {
     let bytes = folder.as_os_str().as_bytes();
     bytes.len() + usize::from(!bytes.ends_with(b"/"))
 }
 
-fn as_path(bytes: &[u8]) -> &Path {
+pub(super) fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }

@@ -1,6 +1,6 @@
-//! Finds the caller, the agent and the goal that a request means, after catching up with the hosts.
+//! Finds the caller, the agent and the goal that a request means.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
 use lookout_core::{
@@ -9,84 +9,17 @@ use lookout_core::{
     text,
 };
 use lookout_hosts::Follow;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
-use super::state::Service;
+use super::{catch_up::HOST_ANSWERS_WITHIN, state::Service};
 use crate::{
     error::{Error, Result},
-    protocol::{Claim, Command, Identity, Whom},
+    protocol::{Claim, Identity},
 };
 
-/// A host that has reported nothing for this long is not waited for.
-const QUIET_FOR: Duration = Duration::from_millis(1500);
-const CATCHES_UP_WITHIN: Duration = Duration::from_secs(60);
-/// A host may have to ask its daemon, which has its own shorter deadline.
-pub(super) const HOST_ANSWERS_WITHIN: Duration = Duration::from_secs(8);
 const LISTED_CANDIDATES: usize = 10;
 
 impl Service {
-    /// Waits for `done` while hosts make headway, so that a long backlog is read but a hung host is not waited for.
-    async fn while_reading(&self, done: impl Future<Output = ()>) {
-        let (mut done, began) = (std::pin::pin!(done), Instant::now());
-        loop {
-            let read = self.backlog_read.get();
-            if timeout(QUIET_FOR, &mut done).await.is_ok()
-                || self.backlog_read.get() == read
-                || began.elapsed() > CATCHES_UP_WITHIN
-            {
-                return;
-            }
-        }
-    }
-
-    /// Catches up with the hosts that a command can concern, so that one which hangs does not hold up the others'.
-    pub(super) async fn catch_up(&self, command: &Command, identity: &Identity) {
-        let mut hosts = self.hosts();
-        let callers = identity.claim.as_ref().and_then(|claim| self.claimants(claim).ok()).unwrap_or_default();
-        let asked = match command {
-            Command::Set { whom: Whom::Upcoming(_), .. } | Command::Report { .. } => Some("."),
-            Command::Set { whom: Whom::Agent(asked), .. } => {
-                Some(asked.as_str()).filter(|asked| asked.parse::<GoalId>().is_err())
-            }
-            Command::Show { goal }
-            | Command::Watch { goal }
-            | Command::Edit { goal, .. }
-            | Command::Pause { goal }
-            | Command::Resume { goal, .. }
-            | Command::Clear { goal } => Some(goal.as_str()),
-            Command::Board
-            | Command::Events { .. }
-            | Command::Tell(_)
-            | Command::Attend { .. }
-            | Command::Status
-            | Command::Agents
-            | Command::List { .. }
-            | Command::Stop { .. } => None,
-        };
-        let named = asked.and_then(|asked| match asked.parse::<GoalId>() {
-            Ok(id) => Some(self.store.goal(id).ok()??.host().to_owned()),
-            Err(_) if asked == "." => Some(callers.first()?.host().to_owned()),
-            Err(_) => Some(AgentId::parse(asked)?.host().to_owned()),
-        });
-        if let Some(named) = named.filter(|named| hosts.contains_key(named)) {
-            hosts.retain(|host, _| *host == named || callers.iter().any(|caller| caller.host() == host));
-        }
-        self.while_reading(async { drop(join_all(hosts.values().map(lookout_hosts::HostHandle::sync)).await) }).await;
-    }
-
-    pub(super) async fn catch_up_with(&self, host: &str) {
-        let Some(host) = self.host(host) else { return };
-        self.while_reading(async { host.sync().await.unwrap_or_default() }).await;
-    }
-
-    /// Has the agent's host read its log, and says whether there is such an agent.
-    pub(super) async fn follow(&self, agent: &AgentId, how: Follow) -> bool {
-        if let Some(host) = self.host(agent.host()) {
-            let _ = timeout(HOST_ANSWERS_WITHIN, host.follow(Follow { agent: agent.local().into(), ..how })).await;
-        }
-        self.engine(|engine| engine.agent(agent).is_some())
-    }
-
     /// The agents that a claim may mean: one for each host that could have made it.
     pub(super) fn claimants(&self, claim: &Claim) -> Result<Vec<AgentId>> {
         match claim {

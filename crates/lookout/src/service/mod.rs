@@ -4,29 +4,32 @@
 //! another. Hosts and checks have threads of their own.
 
 mod attached;
+mod catch_up;
 mod commands;
 mod connection;
+mod detached;
 mod effects;
+mod lock;
 mod lookup;
 mod retention;
 mod state;
 mod supervisor;
 
 use std::{
-    fs::{self, File, OpenOptions, Permissions, TryLockError},
-    io::{Read, Write},
-    os::unix::fs::{OpenOptionsExt, PermissionsExt},
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
     rc::Rc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use lookout_core::{Millis, units};
+use lookout_hosts::now;
 use tokio::{
     net::UnixListener,
     signal::unix::{SignalKind, signal},
     task::{LocalSet, spawn_local},
 };
 
+pub(crate) use self::detached::start_detached;
 use self::state::Service;
 use crate::{
     config::Config,
@@ -37,19 +40,13 @@ use crate::{
 
 /// A check gets 2 s between TERM and KILL.
 const CHECKS_STOP_WITHIN: Duration = Duration::from_secs(5);
-/// A service that was just killed holds its lock until the system has torn it down.
-const LOCK_FREED_WITHIN: Duration = Duration::from_millis(300);
 const TIDY_EVERY: Duration = Duration::from_secs(60);
 const RETRY_STORE_EVERY: Duration = Duration::from_secs(1);
-
-fn now() -> Millis {
-    units::millis(jiff::Timestamp::now())
-}
 
 pub(crate) fn serve(home: Home) -> Result<()> {
     let config = Config::load(&home.config)?;
     home.create()?;
-    let _only_service = lock(&home)?;
+    let _only_service = lock::take(&home)?;
     let store = Store::open(&home.store())?;
     supervisor::start_logging();
     lookout_check::adopt_orphans().map_err(Error::cannot("become a subreaper"))?;
@@ -58,33 +55,6 @@ pub(crate) fn serve(home: Home) -> Result<()> {
     // Dropping the tasks has cancelled every check, and this waits for their keepers.
     runtime.shutdown_timeout(CHECKS_STOP_WITHIN);
     served
-}
-
-fn lock(home: &Home) -> Result<File> {
-    let path = home.lock("service");
-    let cannot = || Error::cannot(format!("lock {}", path.display()));
-    let mut file = OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&path).map_err(cannot())?;
-    let began = Instant::now();
-    loop {
-        match file.try_lock() {
-            Ok(()) => break,
-            Err(TryLockError::Error(error)) => return Err(cannot()(error)),
-            Err(TryLockError::WouldBlock) if began.elapsed() < LOCK_FREED_WITHIN => {
-                std::thread::sleep(LOCK_FREED_WITHIN / 30)
-            }
-            Err(TryLockError::WouldBlock) => {
-                let mut holder = String::new();
-                file.read_to_string(&mut holder).map_err(cannot())?;
-                return Err(Error::Failed(format!(
-                    "another service (pid {holder}) is already running on {}; stop it, or give this one another --home",
-                    home.store().display()
-                )));
-            }
-        }
-    }
-    // The pid is a courtesy to the next service, and a full disk is better reported by the store.
-    let _ = file.set_len(0).and_then(|()| write!(file, "{}", std::process::id()));
-    Ok(file)
 }
 
 async fn run(home: Home, config: Config, store: Store) -> Result<()> {

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use toml_edit::{InlineTable, Item, Value};
 
 use super::{
-    Invocation,
     server::Listing,
     splice::{
         Step::{self, Index, Key},
         Toml,
     },
 };
+use crate::setup::Invocation;
 
 /// A task stays held while its goal is paused or waiting, and a hook that times out lets it go.
 const HOOK_TIMEOUT_SECONDS: i64 = 7 * 24 * 60 * 60;
@@ -101,9 +101,8 @@ impl Settings {
     }
 
     pub(super) fn install(&mut self, lookout: &Invocation) -> Result<(), String> {
-        self.install_server(&lookout.words("mcp")?)?;
-        let words = lookout.words("hook")?;
-        let command = shlex::try_join(words).map_err(|error| format!("cannot quote lookout's command: {error}"))?;
+        self.install_server(&lookout.words("mcp"))?;
+        let command = lookout.command("hook")?;
         EVENTS.into_iter().try_for_each(|event| self.install_hook(event, &format!("{command}{HOOK_FALLBACK}")))
     }
 
@@ -266,20 +265,6 @@ impl Settings {
 
     fn trust_key(&self, place: Place) -> String {
         format!("{}:{}:{}:{}", self.source.display(), place.event.in_trust_keys, place.group, place.hook)
-    }
-}
-
-impl Invocation {
-    fn words<'a>(&'a self, verb: &'a str) -> Result<Vec<&'a str>, String> {
-        let text = |path: &'a Path| {
-            path.to_str().ok_or_else(|| format!("{} is not UTF-8, which TOML needs; use another path", path.display()))
-        };
-        let mut words = vec![text(&self.program)?];
-        if let Some(home) = &self.home {
-            words.extend(["--home", text(home)?]);
-        }
-        words.extend([verb, "--host", &self.host]);
-        Ok(words)
     }
 }
 

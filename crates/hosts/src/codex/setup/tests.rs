@@ -1,8 +1,4 @@
-use std::{
-    fs,
-    os::unix::fs::{PermissionsExt, symlink},
-    path::Path,
-};
+use std::{fs, path::Path};
 
 use super::{
     server::{Hook, Listing},
@@ -13,7 +9,7 @@ const SOURCE: &str = "/codex/config.toml";
 const USERS_HOOK: &str = "[[hooks.Stop]]\n[[hooks.Stop.hooks]]\ntype = \"command\"\ncommand = \"notify\"\n";
 
 fn lookout(program: &str) -> Invocation {
-    Invocation { program: program.into(), home: None, host: "codex".into() }
+    Invocation { program: program.into(), options: Vec::new(), host: "codex".into() }
 }
 
 /// What Codex would list for this text. A hook's hash is its command.
@@ -59,7 +55,7 @@ fn trusted(position: &str, hash: &str) -> String {
 
 #[test]
 fn writes_the_server_the_hooks_and_their_trust() {
-    let lookout = Invocation { home: Some("/my state".into()), ..lookout("/my bin/lookout") };
+    let lookout = Invocation { options: vec!["--home".into(), "/my state".into()], ..lookout("/my bin/lookout") };
     let expected = r#"model = "m" # mine
 
 [mcp_servers.lookout]
@@ -192,34 +188,11 @@ fn what_cannot_be_edited_is_refused_with_its_cause() {
 }
 
 #[test]
-fn a_link_and_the_files_mode_survive() {
-    let home = tempfile::tempdir().unwrap();
-    let (link, real) = (home.path().join("config.toml"), home.path().join("real.toml"));
-    fs::write(&real, "a = 1\n").unwrap();
-    fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
-    symlink("real.toml", &link).unwrap();
-    ConfigFile::read(home.path()).unwrap().write(Some("a = 2\n")).unwrap();
-    assert!(link.is_symlink());
-    assert_eq!(fs::read_to_string(&real).unwrap(), "a = 2\n");
-    assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o640);
-    assert_eq!(fs::read_dir(home.path()).unwrap().count(), 2);
-}
-
-#[test]
-fn a_change_made_meanwhile_is_not_overwritten() {
-    let home = tempfile::tempdir().unwrap();
-    let mut file = ConfigFile::read(home.path()).unwrap();
-    fs::write(file.path(), "theirs = 1\n").unwrap();
-    assert!(file.write(Some("ours = 1\n")).unwrap_err().contains("meanwhile"));
-    assert_eq!(fs::read_to_string(file.path()).unwrap(), "theirs = 1\n");
-}
-
-#[test]
 fn a_dry_run_and_a_failure_leave_the_file_as_it_was() {
     let home = tempfile::tempdir().unwrap();
     let (path, lookout) = (home.path().join("config.toml"), lookout("/bin/lookout"));
     let config = Config { home: home.path().into(), program: Some("false".into()) };
-    let lines = run(&config, &lookout, Action { dry_run: true, remove: false }).unwrap();
+    let lines = run(&config, &lookout, Action { dry_run: true, remove: false }).unwrap().lines;
     assert!(lines[0].starts_with("Would change") && lines.len() == 6, "{lines:?}");
     assert!(run(&config, &lookout, Action::default()).unwrap_err().contains("ended without an answer"));
     assert!(!path.exists());

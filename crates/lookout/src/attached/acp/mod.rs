@@ -4,6 +4,7 @@
 //! relayed, because there a prompt's answer is not the end of its turn.
 
 mod session;
+mod shapes;
 mod wire;
 
 use std::{
@@ -157,7 +158,7 @@ impl Proxy {
 
     fn editor_said(&mut self, line: Vec<u8>) {
         let mut message: Value = serde_json::from_slice(&line).unwrap_or_default();
-        let (id, session) = (message["id"].clone(), wire::session_of(&message));
+        let (id, session) = (message["id"].clone(), shapes::session_of(&message));
         let Some(method) = message["method"].as_str().map(String::from) else {
             if let Some(session) = self.permissions.remove(&id.to_string()) {
                 self.with_session(&session, |session, _| session.awaits_approval(false));
@@ -171,13 +172,13 @@ impl Proxy {
             method if OPENS_SESSION.contains(&method) && message["params"].is_object() => {
                 let known_as = Some(session).filter(|_| method != "session/fork" && method != "session/new");
                 let alias = Kind::Acp.agent(&known_as.clone().unwrap_or_else(client::unique_id)).to_string();
-                wire::add_tool_server(&mut message["params"], &self.home, &alias);
+                shapes::add_tool_server(&mut message["params"], &self.home, &alias);
                 let folder = message["params"]["cwd"].as_str().map(Into::into);
                 self.wire.expect(&id, Awaited::Session { known_as, folder, alias, is_new: method == "session/new" });
                 return self.wire.relay_to_agent(wire::line(&message));
             }
             "session/prompt" | "_lody/session/goal" => {
-                let prompt = Prompt { id, line, slash: wire::goal_command(&message) };
+                let prompt = Prompt { id, line, slash: shapes::goal_command(&message) };
                 if prompt.slash.is_some() && !self.sessions.contains_key(&session) && !session.is_empty() {
                     // A stored goal can be paused and cleared without its session being loaded.
                     self.sessions.insert(session.clone(), self.connect(&session, None));
@@ -197,7 +198,7 @@ impl Proxy {
 
     fn agent_said(&mut self, line: Vec<u8>) {
         let mut message: Value = serde_json::from_slice(&line).unwrap_or_default();
-        let session = wire::session_of(&message);
+        let session = shapes::session_of(&message);
         match message["method"].as_str() {
             None => return self.agent_answered(message, &line),
             Some("session/request_permission") if self.sessions.contains_key(&session) => {
@@ -208,10 +209,10 @@ impl Proxy {
                 let update = &mut message["params"]["update"];
                 self.with_session(&session, |session, _| session.agent_updated(update));
                 self.has_listed_commands |= update["sessionUpdate"] == "available_commands_update";
-                if wire::is_replayed_continuation(update) {
+                if shapes::is_replayed_continuation(update) {
                     return;
                 }
-                if wire::put_our_goal_in(update) {
+                if shapes::put_our_goal_in(update) {
                     return self.wire.tell_editor(&message);
                 }
             }
@@ -224,7 +225,7 @@ impl Proxy {
         match self.wire.answered(&message["id"]) {
             Some(Awaited::Initialize) if message["result"]["protocolVersion"] == 1 => {
                 self.goals_on = true;
-                wire::add_capability(&mut message["result"]);
+                shapes::add_capability(&mut message["result"]);
                 self.wire.tell_editor(&message);
             }
             Some(Awaited::Session { known_as, folder, alias, is_new }) if message.get("error").is_none() => {
@@ -232,7 +233,7 @@ impl Proxy {
                 let Some(id) = message["result"]["sessionId"].as_str().map(String::from).or(known_as) else { return };
                 if !self.has_listed_commands {
                     let mut update = json!({"sessionUpdate": "available_commands_update", "availableCommands": []});
-                    wire::put_our_goal_in(&mut update);
+                    shapes::put_our_goal_in(&mut update);
                     self.wire.update(&id, &update);
                 }
                 if !self.sessions.contains_key(&id) {

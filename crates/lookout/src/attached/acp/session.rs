@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::{
     Awaited,
-    wire::{self, AGENT_DIED, Route, Wire},
+    shapes::{self, Route},
+    wire::{self, AGENT_DIED, Wire},
 };
 use crate::{
     attached::{
@@ -235,7 +236,7 @@ impl Session {
     pub(super) fn updated(&mut self, wire: &mut Wire, update: Update) {
         self.link.absorb(&update);
         let asked = update.answer.and_then(|answer| Some((self.asked.pop_front()?, answer)));
-        let snapshot = wire::snapshot(self.link.goal());
+        let snapshot = shapes::snapshot(self.link.goal());
         // A pressed button waits for a snapshot, even where nothing changed.
         if snapshot != self.published
             || matches!(asked, Some((Asked::Aside(Route::Request | Route::PromptMetadata, _), _)))
