@@ -113,9 +113,11 @@ impl Keeper {
         Ok(Self { child, left_nothing: false, reaped: false })
     }
 
-    /// Ends a keeper that has given its last report.
+    /// Ends a keeper that has given its last report. Tearing a process down takes time, which no verdict waits for.
     pub(crate) fn dismiss(mut self) {
         self.left_nothing = true;
+        // Without a thread, it is dropped here.
+        let _ = thread::Builder::new().spawn(move || drop(self));
     }
 
     /// Kills it and all that it kept. If it was dead already, the status says how it died.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, Confinement, GoalId, text};
+use crate::{AgentId, Confinement, GoalId, Word, text};
 
 /// How many ended turns of an agent with a goal are recognised when a log repeats them.
 const REMEMBERED_TURNS: usize = 64;
@@ -27,7 +27,7 @@ pub struct Agent {
     pub(crate) turn: Option<Turn>,
     pub(crate) hold: Option<Hold>,
     /// The turn whose stop was held, and so must not count again when it ends in the log.
-    pub(crate) counted_turn: Option<String>,
+    pub(crate) counted_turn: Option<Word>,
     pub(crate) answered: Option<Answered>,
     pub(crate) ended_turns: VecDeque<u64>,
     /// The log is repeating turns that have ended already.
@@ -51,7 +51,7 @@ pub struct Agent {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Turn {
-    pub id: String,
+    pub id: Word,
     /// A continuation started it.
     pub asked: bool,
     pub used_tool: bool,
@@ -64,7 +64,7 @@ pub(crate) struct Turn {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Hold {
     pub stop: String,
-    pub turn: String,
+    pub turn: Word,
     /// False from a restart until the hook has called again.
     #[serde(skip)]
     pub attached: bool,

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{AgentId, Millis};
 
+/// Text that is usually short, and then needs no allocation. Replaying a log makes millions of these.
+pub type Word = compact_str::CompactString;
+
 /// What a kind of host can do. The rules ask for these, and never for a host's name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Capabilities {
@@ -41,22 +44,22 @@ pub enum Event {
     /// Until when the host itself holds the running turn back for a usage limit. `None`: it runs again.
     Paced(Option<Millis>),
     TurnStarted {
-        turn: String,
+        turn: Word,
         message: Option<String>,
         folder: Option<String>,
     },
     /// The running turn took in lookout's message of this id.
     MessageSeen(String),
     ToolCalled {
-        turn: String,
-        tool: String,
+        turn: Word,
+        tool: Word,
     },
     Usage {
-        turn: String,
+        turn: Word,
         spend: Spend,
     },
     TurnEnded {
-        turn: String,
+        turn: Word,
         outcome: Outcome,
         reply: Option<String>,
     },

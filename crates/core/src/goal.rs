@@ -146,6 +146,9 @@ pub(crate) enum Phase {
     Due,
     Checking {
         run: Run,
+        /// The goal has checks, which must wait until a turn has shown where and how to run them.
+        #[serde(default)]
+        puts_off_checks: bool,
     },
     Judging {
         run: Run,
@@ -174,6 +177,12 @@ pub(crate) enum Phase {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Sending {
     Untaken,
+    /// The host cannot take it now. That may mend itself by then.
+    Retrying {
+        why: String,
+        until: Millis,
+    },
+    /// It has not, so a person is told. The attempts go on.
     Deferred(String),
     /// The host has it, and should start a turn by then.
     Taken {
@@ -237,7 +246,7 @@ impl Goal {
     pub fn status(&self) -> Status {
         match &self.phase {
             Phase::Due | Phase::Checking { .. } if self.memory.polling => Status::Waiting,
-            Phase::Sent { state: Sending::Deferred(_) | Sending::Ignored, .. }
+            Phase::Sent { state: Sending::Retrying { .. } | Sending::Deferred(_) | Sending::Ignored, .. }
             | Phase::Upcoming { .. }
             | Phase::Waiting(_) => Status::Waiting,
             Phase::Paused { .. } => Status::Paused,
@@ -269,7 +278,7 @@ impl Goal {
         match self.phase {
             Phase::Waiting(Wait::NextTurn) => self.lead.is_none(),
             Phase::Paused { for_person, .. } => for_person,
-            Phase::Waiting(Wait::Approval) | Phase::Sent { state: Sending::Ignored, .. } => true,
+            Phase::Waiting(Wait::Approval) | Phase::Sent { state: Sending::Deferred(_) | Sending::Ignored, .. } => true,
             _ => false,
         }
     }

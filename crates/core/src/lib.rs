@@ -30,7 +30,7 @@ pub use agent::{Agent, AgentState};
 pub use budget::Usage;
 pub use continuation::brief;
 pub use engine::{Caller, Effect, Engine, Meta, Reading, Set, Snapshot, Step, Stop, Target};
-pub use event::{Capabilities, Confinement, Event, Failure, Outcome, Profile, Spend};
+pub use event::{Capabilities, Confinement, Event, Failure, Outcome, Profile, Spend, Word};
 pub use goal::{Decider, Goal, Happening, Note, Status, TurnRow};
 pub use id::{AgentId, GoalId};
 pub use judge::{JudgeAnswer, JudgePrompt};

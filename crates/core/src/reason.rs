@@ -18,11 +18,12 @@ impl Goal {
                 format!("its check said \"not yet\" and is running again; lookout waits until {limit} at most")
             }
             Phase::Due | Phase::Checking { .. } if self.spec.checks.is_empty() => "its work is being looked at".into(),
+            Phase::Checking { puts_off_checks: true, .. } => "its check waits for the end of a first turn".into(),
             Phase::Due => "its check is about to run".into(),
             Phase::Checking { .. } => "its check is running".into(),
             Phase::Judging { .. } => "the judge is being asked".into(),
             Phase::Sent { state: Sending::Untaken | Sending::Taken { .. }, .. } => "its next turn is starting".into(),
-            Phase::Sent { state: Sending::Deferred(why), .. } => {
+            Phase::Sent { state: Sending::Retrying { why, .. } | Sending::Deferred(why), .. } => {
                 format!("its host has not taken the continuation ({why}); lookout keeps trying")
             }
             Phase::Sent { state: Sending::Ignored, .. } => format!(

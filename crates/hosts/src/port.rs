@@ -2,8 +2,12 @@
 
 use std::{cell::RefCell, sync::Arc};
 
-use lookout_core::{AgentId, Delivery, Event, Reading};
+use hashbrown::HashMap;
+use lookout_core::{AgentId, Delivery, Event, Reading, Word};
 use tokio::sync::{mpsc, oneshot};
+
+/// Beyond this many, the ids that were remembered are forgotten.
+const REMEMBERED_IDS: usize = 4096;
 
 #[derive(Debug)]
 pub enum Report {
@@ -30,13 +34,13 @@ pub struct Batch {
 pub(crate) struct Port {
     name: Arc<str>,
     reports: mpsc::Sender<Report>,
-    /// Events come in runs of one agent, which can share one id.
-    last_agent: RefCell<Option<AgentId>>,
+    /// Events that share one id need no allocation for it, and the core finds their agent by its address.
+    ids: RefCell<HashMap<Word, AgentId>>,
 }
 
 impl Port {
     pub(crate) fn new(name: &str, reports: mpsc::Sender<Report>) -> Self {
-        Self { name: name.into(), reports, last_agent: RefCell::default() }
+        Self { name: name.into(), reports, ids: RefCell::default() }
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -44,9 +48,14 @@ impl Port {
     }
 
     pub(crate) fn agent(&self, local: &str) -> AgentId {
-        let mut last = self.last_agent.borrow_mut();
-        last.take_if(|last| last.local() != local);
-        last.get_or_insert_with(|| AgentId::new(&self.name, local)).clone()
+        let mut ids = self.ids.borrow_mut();
+        if let Some(id) = ids.get(local) {
+            return id.clone();
+        }
+        if ids.len() >= REMEMBERED_IDS {
+            ids.clear();
+        }
+        ids.entry(local.into()).or_insert(AgentId::new(&self.name, local)).clone()
     }
 
     /// Waits while the service is behind, which bounds how far ahead a host reads.

@@ -57,7 +57,7 @@ impl Engine {
                 Phase::Working => engine.enforce_budget(goal),
                 Phase::Checking { .. }
                 | Phase::Judging { .. }
-                | Phase::Sent { state: Sending::Untaken | Sending::Deferred(_), .. }
+                | Phase::Sent { state: Sending::Untaken | Sending::Retrying { .. } | Sending::Deferred(_), .. }
                 | Phase::Waiting(Wait::Pending { .. } | Wait::Tasks | Wait::NextTurn) => {
                     goal.memory.wait_ends = None;
                     engine.enter(goal, Phase::Due);

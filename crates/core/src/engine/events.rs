@@ -2,7 +2,7 @@
 
 use super::{Engine, Reading, outbox::MAX_MESSAGES_FOR_UPDATES};
 use crate::{
-    AgentId, Body, Event, Message, Millis, News, Outcome, Profile, Spend, Status,
+    AgentId, Body, Event, Message, Millis, News, Outcome, Profile, Spend, Status, Word,
     agent::Turn,
     goal::{LastTurn, Opening, Phase, Wait},
     naming, news, report, text,
@@ -141,7 +141,7 @@ impl Engine {
     }
 
     /// The turn is running, whether or not its start was logged. `folder` is given where it was.
-    fn turn_runs(&mut self, id: &AgentId, turn: String, message: Option<String>, folder: Option<Option<String>>) {
+    fn turn_runs(&mut self, id: &AgentId, turn: Word, message: Option<String>, folder: Option<Option<String>>) {
         let agent = self.mark_active(id);
         if let Some(folder) = folder {
             agent.turn_folder = folder;
@@ -192,7 +192,7 @@ impl Engine {
         }
     }
 
-    fn tool_called(&mut self, id: &AgentId, turn: String, tool: &str) {
+    fn tool_called(&mut self, id: &AgentId, turn: Word, tool: &str) {
         let agent = self.touch(id);
         let has_stopped = agent.has_ended(&turn) || agent.counted_turn.as_ref() == Some(&turn);
         if agent.turn.is_none() && agent.hold.is_none() && !has_stopped {
@@ -233,7 +233,7 @@ impl Engine {
         }
     }
 
-    fn turn_ended(&mut self, id: &AgentId, turn: String, outcome: Outcome, reply: Option<String>) {
+    fn turn_ended(&mut self, id: &AgentId, turn: Word, outcome: Outcome, reply: Option<String>) {
         let agent = self.mark_active(id);
         if agent.has_ended(&turn) {
             agent.repeating = true;

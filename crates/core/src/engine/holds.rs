@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Effect, Engine};
 use crate::{
-    AgentId, Body, GoalId, Message, Millis, Outcome,
+    AgentId, Body, GoalId, Message, Millis, Outcome, Word,
     agent::{Answered, Hold, Turn},
     goal::Phase,
     units::SECOND,
@@ -20,7 +20,7 @@ pub struct Stop {
     /// The same in every retry of one stop.
     pub id: String,
     /// Empty where the hook is not told: the stop then ends the turn that the log shows.
-    pub turn: String,
+    pub turn: Word,
     pub reply: Option<String>,
 }
 

@@ -12,8 +12,9 @@ mod timers;
 mod turns;
 mod verdict;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
+use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
@@ -253,7 +254,7 @@ impl Engine {
     /// The agent, to be stored at the end of the step. One that was never announced exists from now on.
     fn touch(&mut self, id: &AgentId) -> &mut Agent {
         let hosts = &self.hosts;
-        let agent = self.agents.entry(id.clone()).or_insert_with(|| {
+        let agent = self.agents.entry_ref(id).or_insert_with(|| {
             let can = hosts.get(id.host()).map(|host| host.can).unwrap_or_default();
             let sandbox = if can.sandboxes { crate::Confinement::Unknown } else { crate::Confinement::None };
             Box::new(Agent { takes_input: can.takes_input, sandbox, ..Agent::default() })

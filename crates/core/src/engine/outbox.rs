@@ -12,6 +12,8 @@ use crate::{
 
 /// How long a host may sit on a continuation before a person is needed.
 const TURN_STARTS_WITHIN: Millis = MINUTE;
+/// The same for a host that does not take it. A daemon's restart is over well before.
+const HOST_RETURNS_WITHIN: Millis = 5 * MINUTE;
 const MAX_TROUBLE_BYTES: usize = 300;
 /// Updates on tasks without goals are dropped while this many messages wait. News of an ending never is.
 pub(super) const MAX_MESSAGES_FOR_UPDATES: usize = 10_000;
@@ -79,7 +81,15 @@ impl Engine {
     fn continuation_delivered(&mut self, goal: &mut Goal, delivery: Delivery) {
         match delivery {
             Delivery::Taken => self.sent(goal, Sending::Taken { until: self.now.saturating_add(TURN_STARTS_WITHIN) }),
-            Delivery::Deferred(why) => self.sent(goal, Sending::Deferred(text::one_line(&why, MAX_TROUBLE_BYTES))),
+            Delivery::Deferred(why) => {
+                let why = text::one_line(&why, MAX_TROUBLE_BYTES);
+                let state = match goal.phase {
+                    Phase::Sent { state: Sending::Deferred(_), .. } => Sending::Deferred(why),
+                    Phase::Sent { state: Sending::Retrying { until, .. }, .. } => Sending::Retrying { why, until },
+                    _ => Sending::Retrying { why, until: self.now.saturating_add(HOST_RETURNS_WITHIN) },
+                };
+                self.sent(goal, state);
+            }
             Delivery::Refused(why) => {
                 goal.last_error = Some(text::one_line(&why, MAX_TROUBLE_BYTES));
                 self.end(goal, Status::Broken, "its host refuses to give it another turn".into(), None);

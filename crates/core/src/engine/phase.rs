@@ -90,7 +90,7 @@ impl Engine {
             status: status.to_string(),
             line: news::ending_line(goal),
             reply: last_turn.and_then(|turn| turn.reply.clone()),
-            released_turn: self.agent_of(goal).and_then(|agent| Some(agent.hold.as_ref()?.turn.clone())),
+            released_turn: self.agent_of(goal).and_then(|agent| Some(agent.hold.as_ref()?.turn.to_string())),
         };
         self.tell(&lead, Some(goal.id), news);
     }

@@ -1,6 +1,8 @@
 //! Every deadline of every goal, in one table. The service sleeps until the earliest.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+
+use hashbrown::HashMap;
 
 use super::Engine;
 use crate::{
@@ -37,7 +39,7 @@ fn own_deadline(phase: &mut Phase) -> Option<&mut Millis> {
     match phase {
         Phase::Upcoming { until }
         | Phase::Stopping { until }
-        | Phase::Sent { state: Sending::Taken { until }, .. }
+        | Phase::Sent { state: Sending::Taken { until } | Sending::Retrying { until, .. }, .. }
         | Phase::Waiting(Wait::Pending { next: until } | Wait::UsageLimit { until } | Wait::Retry { until }) => {
             Some(until)
         }
@@ -94,8 +96,13 @@ impl Engine {
             self.timers.set(id, None);
             self.overdue.insert(id);
         }
-        // The unread rest of a log may hold the very thing that a goal is waiting for.
-        let is_ready = |id: &GoalId| self.goals.get(id).is_some_and(|goal| self.is_current(goal.host()));
+        // The unread rest of a log may hold the very thing that a goal is waiting for, unless that is the host itself.
+        let is_ready = |id: &GoalId| {
+            self.goals.get(id).is_some_and(|goal| {
+                self.is_current(goal.host())
+                    || matches!(goal.phase, Phase::Sent { state: Sending::Retrying { .. }, .. })
+            })
+        };
         for id in self.overdue.iter().copied().filter(is_ready).collect::<Vec<_>>() {
             self.with_goal(id, Self::time_is_up);
         }
@@ -110,6 +117,10 @@ impl Engine {
                 self.end(goal, Status::Broken, "no such task was created within 10 minutes".into(), None);
             }
             Phase::Working => self.enforce_budget(goal),
+            Phase::Sent { state: Sending::Retrying { ref why, .. }, .. } => {
+                let why = why.clone();
+                self.sent(goal, Sending::Deferred(why));
+            }
             Phase::Sent { .. } => self.sent(goal, Sending::Ignored),
             Phase::Waiting(Wait::UsageLimit { .. }) => self.after_usage_limit(goal),
             Phase::Stopping { .. } | Phase::Waiting(_) => self.enter(goal, Phase::Due),

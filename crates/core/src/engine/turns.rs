@@ -22,7 +22,7 @@ impl LastTurn {
     pub(super) fn new(turn: &Turn, outcome: &Outcome, reply: Option<String>) -> Self {
         let reply = reply.filter(|reply| !reply.trim().is_empty());
         Self {
-            id: turn.id.clone(),
+            id: turn.id.as_str().into(),
             ending: outcome.word().into(),
             asked: turn.asked,
             reply: reply.map(|reply| text::clip_middle(&reply, MAX_REPLY_BYTES).into()),
@@ -163,7 +163,7 @@ impl Engine {
                 if let Some(turn) = self.touch(&id).turn.as_mut().filter(|_| interrupts) {
                     turn.cut_short = true;
                     let turn = turn.id.clone();
-                    self.post(&id, Some(goal.id), Body::Interrupt { turn });
+                    self.post(&id, Some(goal.id), Body::Interrupt { turn: turn.into() });
                 }
                 self.enter(goal, Phase::Stopping { until: self.now.saturating_add(STOPS_WITHIN) });
             }

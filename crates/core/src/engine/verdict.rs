@@ -56,7 +56,7 @@ impl Engine {
             checks.clear();
         }
         let run = goal.next_number();
-        self.enter(goal, Phase::Checking { run });
+        self.enter(goal, Phase::Checking { run, puts_off_checks: checks.len() < goal.spec.checks.len() });
         self.step.effects.push(Effect::StartRound(Plan {
             goal: goal.id,
             run,
@@ -72,7 +72,8 @@ impl Engine {
 
     /// The result of a round. An error's first line is the reason, in lookout's words, and the rest is detail.
     pub fn round_ended(&mut self, id: GoalId, run: Run, result: RoundResult) {
-        if !self.open_goal(id).is_some_and(|goal| matches!(goal.phase, Phase::Checking { run: now } if now == run)) {
+        if !self.open_goal(id).is_some_and(|goal| matches!(goal.phase, Phase::Checking { run: now, .. } if now == run))
+        {
             return;
         }
         self.with_goal(id, |engine, goal| match result {

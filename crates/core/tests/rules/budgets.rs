@@ -10,7 +10,7 @@ fn tokens(max: u64) -> Options {
 fn tokens_are_new_input_plus_output_with_cached_input_apart() {
     let mut w = World::new();
     let g = w.working("solo", checked());
-    w.log("solo", Event::Usage { turn: w.turn("solo"), spend: Spend::new(900, 800, 40, Some(0.01)) });
+    w.log("solo", Event::Usage { turn: w.turn("solo").into(), spend: Spend::new(900, 800, 40, Some(0.01)) });
     w.restart();
     assert_eq!(w.usage(g), Usage { tokens: 140, cached_tokens: 800, cost: Some(10_000_000), ..Usage::default() });
 }
@@ -53,7 +53,7 @@ fn crossing_a_budget_interrupts_the_turn_and_runs_a_last_check() {
         (tokens(200_000), |w| w.spend("solo", 200_000), "200k tokens"),
         (
             Options { max_cost: Some(units::nanodollars(5.5)), ..checked() },
-            |w| w.log("solo", Event::Usage { turn: w.turn("solo"), spend: Spend::new(1, 0, 1, Some(6.0)) }),
+            |w| w.log("solo", Event::Usage { turn: w.turn("solo").into(), spend: Spend::new(1, 0, 1, Some(6.0)) }),
             "$5.50",
         ),
         (Options { max_time: Some(HOUR), ..checked() }, |w| w.wait(HOUR), "1h of working time"),

@@ -51,7 +51,7 @@ fn the_checks_run_in_the_folder_that_the_turn_worked_in() {
     let mut w = World::new();
     let checks = vec!["make lint".to_owned(), "make test".into()];
     let g = w.working("solo", Options { checks: Some(checks.clone()), check_timeout: Some(MINUTE), ..checked() });
-    w.log("solo", Event::TurnStarted { turn: w.turn("solo"), message: None, folder: Some("/elsewhere".into()) });
+    w.log("solo", Event::TurnStarted { turn: w.turn("solo").into(), message: None, folder: Some("/elsewhere".into()) });
     w.finish("solo");
     let plan = &w.rounds[&g];
     assert_eq!((plan.folder.as_deref(), &plan.checks, plan.timeout), (Some("/elsewhere"), &checks, MINUTE));

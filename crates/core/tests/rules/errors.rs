@@ -107,3 +107,23 @@ fn a_host_that_is_away_makes_the_goal_wait_and_one_that_refuses_breaks_it() {
     w.step(|engine| engine.delivered(&message, Delivery::Refused("archived".into())));
     w.expect(g, Broken, "refuses");
 }
+
+#[test]
+fn a_person_is_told_once_of_a_host_that_stays_away() {
+    let mut w = World::new();
+    w.delivery = Some(Delivery::Deferred("no daemon".into()));
+    let g = w.checking("solo", checked());
+    w.exits(g, 1);
+    let message = w.sent[0].id.clone();
+    w.wait(4 * MINUTE);
+    w.step(|engine| engine.delivered(&message, Delivery::Deferred("refused".into())));
+    assert!(!w.goal(g).needs_person());
+    w.reading(Reading::Behind);
+    w.wait(2 * MINUTE);
+    assert!(w.goal(g).needs_person());
+    w.step(|engine| engine.delivered(&message, Delivery::Deferred("no daemon".into())));
+    w.wait(24 * HOUR);
+    assert_eq!(w.notices(), [Waiting]);
+    w.step(|engine| engine.delivered(&message, Delivery::Taken));
+    w.expect(g, Active, "its next turn is starting");
+}

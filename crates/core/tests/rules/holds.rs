@@ -32,7 +32,7 @@ fn the_continuation_is_the_answer_and_each_stop_is_one_turn() {
 fn a_held_stop_is_not_counted_or_checked_again_in_the_log() {
     let (mut w, g, stop) = held();
     w.step(|engine| engine.stop_abandoned(&id("task"), &stop.id));
-    w.log("task", Event::TurnStarted { turn: w.turn("task"), message: None, folder: None });
+    w.log("task", Event::TurnStarted { turn: w.turn("task").into(), message: None, folder: None });
     w.finish("task");
     assert_eq!((w.usage(g).turns, w.rounds_started), (1, 1));
     w.exits(g, 1);

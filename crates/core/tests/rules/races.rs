@@ -117,7 +117,7 @@ fn a_restated_start_or_a_charge_just_after_the_end_loses_no_usage() {
     let mut w = World::new();
     let g = w.working("solo", checked());
     w.spend("solo", 10);
-    w.log("solo", Event::TurnStarted { turn: w.turn("solo"), message: None, folder: None });
+    w.log("solo", Event::TurnStarted { turn: w.turn("solo").into(), message: None, folder: None });
     w.spend("solo", 10);
     w.finish("solo");
     w.spend("solo", 10);

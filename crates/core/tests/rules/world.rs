@@ -169,7 +169,7 @@ impl World {
 
     fn start(&mut self, name: &str, message: Option<String>) {
         *self.turns.entry(name.into()).or_default() += 1;
-        self.log(name, Event::TurnStarted { turn: self.turn(name), message, folder: None });
+        self.log(name, Event::TurnStarted { turn: self.turn(name).into(), message, folder: None });
     }
 
     /// A turn that lookout did not ask for begins.
@@ -185,21 +185,21 @@ impl World {
     }
 
     pub(crate) fn call(&mut self, name: &str, tool: &str) {
-        self.log(name, Event::ToolCalled { turn: self.turn(name), tool: tool.into() });
+        self.log(name, Event::ToolCalled { turn: self.turn(name).into(), tool: tool.into() });
     }
 
     pub(crate) fn spend(&mut self, name: &str, tokens: u64) {
-        self.log(name, Event::Usage { turn: self.turn(name), spend: Spend::new(tokens, 0, 0, None) });
+        self.log(name, Event::Usage { turn: self.turn(name).into(), spend: Spend::new(tokens, 0, 0, None) });
     }
 
     pub(crate) fn end(&mut self, name: &str, outcome: Outcome) {
-        self.log(name, Event::TurnEnded { turn: self.turn(name), outcome, reply: None });
+        self.log(name, Event::TurnEnded { turn: self.turn(name).into(), outcome, reply: None });
     }
 
     pub(crate) fn reply(&mut self, name: &str, reply: &str) {
         self.log(
             name,
-            Event::TurnEnded { turn: self.turn(name), outcome: Outcome::Completed, reply: Some(reply.into()) },
+            Event::TurnEnded { turn: self.turn(name).into(), outcome: Outcome::Completed, reply: Some(reply.into()) },
         );
     }
 
@@ -220,7 +220,7 @@ impl World {
     /// The agent's hook asks whether its turn may end.
     pub(crate) fn stop(&mut self, name: &str) -> Stop {
         self.serial += 1;
-        let stop = Stop { id: format!("s{}", self.serial), turn: self.turn(name), reply: Some("Fixed.".into()) };
+        let stop = Stop { id: format!("s{}", self.serial), turn: self.turn(name).into(), reply: Some("Fixed.".into()) };
         self.ask_again(name, &stop);
         stop
     }

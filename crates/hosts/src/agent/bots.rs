@@ -174,9 +174,9 @@ impl Bots {
             "message_ended" => drop(self.change(id)?.waiting.remove(&wire::submission(event)?)),
             "tool_started" => {
                 let tool = data["name"].as_str().unwrap_or_default().into();
-                self.tell(id, Event::ToolCalled { turn: turn?.to_string(), tool });
+                self.tell(id, Event::ToolCalled { turn: turn?.to_string().into(), tool });
             }
-            "usage" => self.tell(id, Event::Usage { turn: turn?.to_string(), spend: wire::spend(data) }),
+            "usage" => self.tell(id, Event::Usage { turn: turn?.to_string().into(), spend: wire::spend(data) }),
             "turn_waiting" if !matches!(data["approval"], Value::Null | Value::Bool(false)) => {
                 self.tell(id, Event::Approval(true));
             }
@@ -222,7 +222,7 @@ impl Bots {
         let Some(bot) = self.change(id) else { return };
         let message = bot.waiting.remove(&turn).flatten().or(message);
         (bot.last_turn, bot.running) = (bot.last_turn.max(turn), Some(turn));
-        self.tell(id, Event::TurnStarted { turn: turn.to_string(), message, folder });
+        self.tell(id, Event::TurnStarted { turn: turn.to_string().into(), message, folder });
     }
 
     pub(super) fn end_turn(&mut self, id: u64, turn: u64, mut outcome: Outcome, reply: Option<String>) {
@@ -234,7 +234,7 @@ impl Bots {
             let message = "its prompt was withdrawn as it started".into();
             outcome = Outcome::Failed { failure: Failure::Transient, message };
         }
-        self.tell(id, Event::TurnEnded { turn: turn.to_string(), outcome, reply });
+        self.tell(id, Event::TurnEnded { turn: turn.to_string().into(), outcome, reply });
     }
 
     fn change(&mut self, id: u64) -> Option<&mut Bot> {

@@ -243,7 +243,8 @@ impl Thread {
         })));
         self.events.extend([Event::TakesInput(!state.refuses_input), Event::Barred(None)]);
         self.events.extend(state.settings.iter().flat_map(Settings::events));
-        let running = state.running.clone().map(|turn| Event::TurnStarted { turn, message: None, folder: None });
+        let running =
+            state.running.clone().map(|turn| Event::TurnStarted { turn: turn.into(), message: None, folder: None });
         self.events.push(running.unwrap_or(Event::Idle));
     }
 
@@ -272,7 +273,7 @@ impl Thread {
             }
             Record::TurnStarted { turn, from_queue } => {
                 (self.state.running, self.state.dequeuing, self.spawned_at) = (Some(turn.clone()), from_queue, None);
-                self.emit(Event::TurnStarted { turn, message: None, folder: None });
+                self.emit(Event::TurnStarted { turn: turn.into(), message: None, folder: None });
             }
             Record::Message { id } => {
                 self.state.dequeuing = false;
@@ -284,12 +285,12 @@ impl Thread {
             }
             Record::ToolCalled { tool } => {
                 if let Some(turn) = self.state.running.clone() {
-                    self.emit(Event::ToolCalled { turn, tool });
+                    self.emit(Event::ToolCalled { turn: turn.into(), tool: tool.into() });
                 }
             }
             Record::Usage { turn, spend } => {
                 self.state.model_calls += 1;
-                self.emit(Event::Usage { turn, spend });
+                self.emit(Event::Usage { turn: turn.into(), spend });
             }
             Record::Tasks(tasks) => tasks.into_iter().for_each(|task| self.note_task(task)),
             Record::TurnEnded { turn, outcome, reply } => self.end_turn(turn, outcome, reply),
@@ -315,7 +316,7 @@ impl Thread {
         self.state.queue_stalled = outcome == Outcome::Interrupted || outcome == Outcome::died();
         self.state.dequeuing = false;
         self.state.turns_ended += 1;
-        self.emit(Event::TurnEnded { turn, outcome, reply });
+        self.emit(Event::TurnEnded { turn: turn.into(), outcome, reply });
         if std::mem::take(&mut self.state.elsewhere) {
             self.emit(Event::TakesInput(true));
         }

@@ -70,6 +70,7 @@ struct Reader {
     tail: Tail,
     stored: Option<String>,
     reading: Reading,
+    last_batch_length: usize,
 }
 
 impl Jsonl {
@@ -77,13 +78,13 @@ impl Jsonl {
         let stored = cursors.get(CURSOR_KEY).cloned();
         let tail = Tail::new(config.events.clone(), stored.as_deref());
         let reading = if stored.is_some() { Reading::Behind } else { Reading::History };
-        let reader = Mutex::new(Reader { tail, stored, reading });
+        let reader = Mutex::new(Reader { tail, stored, reading, last_batch_length: 0 });
         Self { config, port, reader, trouble: RefCell::default(), deliveries: Semaphore::new(DELIVERIES_AT_ONCE) }
     }
 
     /// Reports one batch, and says whether there is more.
     async fn read_batch(&self, reader: &mut Reader) -> bool {
-        let (mut events, mut skipped) = (Vec::new(), 0);
+        let (mut events, mut skipped) = (Vec::with_capacity(reader.last_batch_length), 0);
         let read = reader.tail.read(|path, line| match wire::event(&self.port, line.bytes) {
             Ok(event) => events.extend(event),
             Err(why) => {
@@ -93,6 +94,7 @@ impl Jsonl {
                 }
             }
         });
+        reader.last_batch_length = events.len();
         if skipped > MAX_WARNINGS_PER_BATCH {
             tracing::warn!(
                 "skipped {} more bad lines of {}",

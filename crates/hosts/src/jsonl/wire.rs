@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt};
 
-use lookout_core::{AgentId, Body, Event, Failure, Message, Outcome, Profile, Spend, units};
+use lookout_core::{AgentId, Body, Event, Failure, Message, Outcome, Profile, Spend, Word, units};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Value, json, value::RawValue};
 
@@ -64,11 +64,12 @@ impl<'de: 'a, 'a> Deserialize<'de> for Id<'a> {
     }
 }
 
-fn text(field: Option<&RawValue>) -> Option<String> {
+fn text<'a, T: From<Cow<'a, str>>>(field: Option<&'a RawValue>) -> Option<T> {
     let raw = field?.get();
-    // Replay spends most of its time here, and a string without escapes needs no second parse.
-    let plain = raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).filter(|inner| !inner.contains('\\'));
-    plain.map(Into::into).or_else(|| serde_json::from_str::<Id<'_>>(raw).ok().map(|id| id.0.into_owned()))
+    // A string without escapes needs no second parse.
+    let plain = raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let plain = plain.filter(|inner| memchr::memchr(b'\\', inner.as_bytes()).is_none()).map(Cow::Borrowed);
+    plain.or_else(|| serde_json::from_str::<Id<'_>>(raw).ok().map(|id| id.0)).map(T::from)
 }
 
 fn number(field: Option<&RawValue>, name: &str) -> Result<Option<f64>, String> {
@@ -93,12 +94,12 @@ pub(super) fn event(port: &Port, line: Option<&[u8]>) -> Result<Option<(AgentId,
             return if unknown { Ok(None) } else { Err(format!("it is not an event ({error})")) };
         }
     };
-    let turn = || checked_id(text(record.turn), "turn");
-    let folder = || text(record.cwd).filter(|cwd| !cwd.is_empty());
+    let turn = || checked_id(text::<Word>(record.turn), "turn");
+    let folder = || text::<String>(record.cwd).filter(|cwd| !cwd.is_empty());
     let event = match record.event.0.as_ref() {
         "agent_created" => Event::Seen(Box::new(Profile {
             name: text(record.name),
-            lead: checked_id(text(record.lead), "lead").ok().map(|lead| port.agent(&lead)),
+            lead: checked_id(text::<Word>(record.lead), "lead").ok().map(|lead| port.agent(&lead)),
             folder: folder(),
             ..Profile::default()
         })),
@@ -123,7 +124,7 @@ pub(super) fn event(port: &Port, line: Option<&[u8]>) -> Result<Option<(AgentId,
 
 /// A turn with a status that lookout does not know has ended all the same, and has not completed.
 fn outcome(record: &Record<'_>) -> Outcome {
-    match text(record.status).as_deref() {
+    match text::<Word>(record.status).as_deref() {
         Some("completed") => Outcome::Completed,
         Some("interrupted") => Outcome::Interrupted,
         status => {

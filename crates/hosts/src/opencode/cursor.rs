@@ -73,7 +73,11 @@ impl Cursor {
         let is_lookouts = message.is_some();
         let turn = self.turn.get_or_insert_with(|| Turn { id: row.into(), server, is_lookouts, ..Turn::default() });
         turn.aborted = false;
-        events.push(Event::TurnStarted { turn: turn.id.clone(), message: message.take_if(|_| is_first), folder: None });
+        events.push(Event::TurnStarted {
+            turn: turn.id.as_str().into(),
+            message: message.take_if(|_| is_first),
+            folder: None,
+        });
         events.extend(message.map(Event::MessageSeen));
     }
 
@@ -87,7 +91,9 @@ impl Cursor {
     fn step(&mut self, row: &str, call: Call, events: &mut Vec<Event>) {
         self.charge(row, &call, events);
         let Some(turn) = &mut self.turn else { return };
-        events.extend(call.tools.into_iter().map(|tool| Event::ToolCalled { turn: turn.id.clone(), tool }));
+        events.extend(
+            call.tools.into_iter().map(|tool| Event::ToolCalled { turn: turn.id.as_str().into(), tool: tool.into() }),
+        );
         (turn.reply, turn.aborted) = (Some(call.text).filter(|text| !text.is_empty()), call.aborted);
     }
 
@@ -99,7 +105,11 @@ impl Cursor {
 
     /// An execution that took no input and called no model, as when a message is repeated, is no turn.
     fn end(&mut self, outcome: Outcome, events: &mut Vec<Event>) {
-        events.extend(self.turn.take().map(|turn| Event::TurnEnded { turn: turn.id, outcome, reply: turn.reply }));
+        events.extend(self.turn.take().map(|turn| Event::TurnEnded {
+            turn: turn.id.into(),
+            outcome,
+            reply: turn.reply,
+        }));
     }
 }
 

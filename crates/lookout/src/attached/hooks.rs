@@ -95,6 +95,6 @@ pub(crate) fn handle(home: Home, kind: Kind, input: &[u8]) -> Result<Option<Stri
     match (is_stop, has_goal) {
         (false, _) => Ok(None),
         (true, false) => tell(vec![super::turn_ended(Outcome::Completed, reply.map(Into::into))]).map(|_| None),
-        (true, true) => hook::hold(&client, &input.session_id, &hook::new_stop(String::new(), reply), None, || None),
+        (true, true) => hook::hold(&client, &input.session_id, &hook::new_stop("".into(), reply), None, || None),
     }
 }

@@ -9,7 +9,7 @@ mod transcript;
 
 use std::io::{BufRead, Read};
 
-use lookout_core::{AgentId, Capabilities, Confinement, Event, Failure, Outcome, Profile};
+use lookout_core::{AgentId, Capabilities, Confinement, Event, Failure, Outcome, Profile, Word};
 
 /// The longest line of a protocol that a client relays. Prompts carry images.
 const MAX_LINE_BYTES: u64 = 256 * 1024 * 1024;
@@ -60,15 +60,15 @@ impl Kind {
 }
 
 fn turn_started(message: Option<String>) -> Event {
-    Event::TurnStarted { turn: String::new(), message, folder: None }
+    Event::TurnStarted { turn: Word::default(), message, folder: None }
 }
 
 fn tool_called(tool: &str) -> Event {
-    Event::ToolCalled { turn: String::new(), tool: tool.into() }
+    Event::ToolCalled { turn: Word::default(), tool: tool.into() }
 }
 
 fn turn_ended(outcome: Outcome, reply: Option<String>) -> Event {
-    Event::TurnEnded { turn: String::new(), outcome, reply: reply.as_deref().map(crate::hook::bounded_reply) }
+    Event::TurnEnded { turn: Word::default(), outcome, reply: reply.as_deref().map(crate::hook::bounded_reply) }
 }
 
 /// These agents pass on a provider's error only as words.

@@ -3,7 +3,7 @@
 
 use std::{io::Write, sync::mpsc, thread};
 
-use lookout_core::{Event, Outcome, Spend, brief};
+use lookout_core::{Event, Outcome, Spend, Word, brief};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -119,9 +119,10 @@ fn pass_on(link: &mut Link, said: Said) -> crate::error::Result<()> {
         }
         Said::TurnStarted { message } => super::turn_started(message),
         Said::Tool { name } => super::tool_called(&name),
-        Said::Usage { input, cached, output, cost } => {
-            Event::Usage { turn: String::new(), spend: Spend::new(input.saturating_add(cached), cached, output, cost) }
-        }
+        Said::Usage { input, cached, output, cost } => Event::Usage {
+            turn: Word::default(),
+            spend: Spend::new(input.saturating_add(cached), cached, output, cost),
+        },
         Said::TurnEnded { aborted: true, .. } => super::turn_ended(Outcome::Interrupted, None),
         Said::TurnEnded { error: Some(error), .. } => super::turn_ended(super::failed(&error), None),
         Said::TurnEnded { reply, .. } => super::turn_ended(Outcome::Completed, reply),

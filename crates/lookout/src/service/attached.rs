@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};
 
-use lookout_core::{AgentId, Event, Spend};
+use lookout_core::{AgentId, Event, Spend, Word};
 use serde::{Deserialize, Serialize};
 
 use super::state::Service;
@@ -94,7 +94,7 @@ impl Service {
     }
 
     /// Hooks have no memory from one call to the next, so the service names turns for all thin clients.
-    pub(super) fn name_turn(&self, agent: &AgentId, turn: &mut String) {
+    pub(super) fn name_turn(&self, agent: &AgentId, turn: &mut Word) {
         if turn.is_empty() && self.is_attached(agent.host()) {
             *turn = self.engine(|engine| current_turn(engine, agent));
         }
@@ -113,7 +113,7 @@ impl Service {
             events.extend(
                 usage
                     .filter(|spend| *spend != Spend::default())
-                    .map(|spend| Event::Usage { turn: String::new(), spend }),
+                    .map(|spend| Event::Usage { turn: Word::default(), spend }),
             );
             events.extend(telling.events);
         }
@@ -143,6 +143,6 @@ impl Service {
     }
 }
 
-fn current_turn(engine: &lookout_core::Engine, agent: &AgentId) -> String {
-    engine.agent(agent).and_then(lookout_core::Agent::turn_id).map_or_else(client::unique_id, Into::into)
+fn current_turn(engine: &lookout_core::Engine, agent: &AgentId) -> Word {
+    engine.agent(agent).and_then(lookout_core::Agent::turn_id).map_or_else(|| client::unique_id().into(), Into::into)
 }

@@ -11,6 +11,7 @@ mod detached;
 mod effects;
 mod lock;
 mod lookup;
+mod reports;
 mod retention;
 mod state;
 mod supervisor;

@@ -9,25 +9,22 @@ use std::{
     sync::Arc,
 };
 
-use lookout_core::{Delivery, Engine, Event, GoalId, Millis, Reading, Step};
-use lookout_hosts::{HostHandle, Permit, Report};
+use lookout_core::{Engine, GoalId, Millis, Reading, Step};
+use lookout_hosts::{HostHandle, Permit};
 use tokio::{
     sync::{Notify, Semaphore, broadcast, mpsc, oneshot},
     task::{AbortHandle, spawn_local},
 };
 
-use super::{attached::Attendance, now};
+use super::{attached::Attendance, now, reports::QUEUED_REPORTS};
 use crate::{
     attached::Kind,
     config::Config,
-    crash,
     error::{Error, Result},
     home::Home,
     store::{Extras, Store},
 };
 
-/// Hosts wait while this many reports do, and as many are saved in one transaction.
-const QUEUED_REPORTS: usize = 16;
 /// A watcher that falls further behind looks at its goal again.
 const QUEUED_CHANGES: usize = 1024;
 
@@ -44,6 +41,8 @@ pub(super) struct Service {
     pub work: RefCell<Work>,
     pub attendance: Attendance,
     engine: RefCell<Engine>,
+    /// Of the step that has begun. They are saved or dropped together with what the engine has of it.
+    extras: RefCell<Extras>,
     fault: RefCell<Option<String>>,
 }
 
@@ -87,6 +86,7 @@ impl Service {
             work: RefCell::default(),
             attendance: Attendance::default(),
             engine: RefCell::default(),
+            extras: RefCell::default(),
             fault: RefCell::default(),
         })
     }
@@ -137,6 +137,7 @@ impl Service {
             engine.set_reading(kind.name(), Reading::Current);
         }
         self.engine.replace(engine);
+        self.extras.take();
         Ok(outbox)
     }
 
@@ -173,18 +174,21 @@ impl Service {
         self.work.borrow().hosts.get(name).cloned()
     }
 
+    /// Gives the engine an input that nobody waits for. Nothing comes of it until the next [`Service::step`].
+    pub(super) fn begin_step<T>(&self, input: impl FnOnce(&mut Engine, &mut Extras) -> T) -> T {
+        let mut engine = self.engine.borrow_mut();
+        engine.advance(now());
+        input(&mut engine, &mut self.extras.borrow_mut())
+    }
+
     /// Gives the engine an input, saves what comes of it, and then acts on that.
     pub(super) fn step<T>(self: &Rc<Self>, input: impl FnOnce(&mut Engine, &mut Extras) -> T) -> Result<T> {
         let not_saved = |why: &str| Error::Unavailable(format!("nothing was saved: {why}"));
         if let Some(fault) = self.fault() {
             return Err(not_saved(&fault));
         }
-        let mut extras = Extras::default();
-        let (result, step) = {
-            let mut engine = self.engine.borrow_mut();
-            engine.advance(now());
-            (input(&mut engine, &mut extras), engine.finish())
-        };
+        let result = self.begin_step(input);
+        let (step, extras) = (self.engine.borrow_mut().finish(), self.extras.take());
         for permit in step.dropped.iter().filter_map(|id| self.work.borrow_mut().permits.remove(id)) {
             permit.revoke();
         }
@@ -207,54 +211,5 @@ impl Service {
         }
         step.effects.into_iter().for_each(|effect| self.act(effect));
         Ok(result)
-    }
-
-    async fn read_reports(self: Rc<Self>, mut inbox: mpsc::Receiver<Report>) {
-        let mut reports = Vec::new();
-        while inbox.recv_many(&mut reports, QUEUED_REPORTS).await > 0 {
-            let (barriers, inputs): (Vec<_>, Vec<_>) =
-                reports.drain(..).partition(|report| matches!(report, Report::Barrier(_)));
-            if !inputs.is_empty() && self.step(|engine, extras| self.apply(inputs, engine, extras)).is_err() {
-                return;
-            }
-            for barrier in barriers {
-                if let Report::Barrier(reached) = barrier {
-                    let _ = reached.send(());
-                }
-            }
-            // A host with a long backlog must leave room for commands.
-            tokio::task::yield_now().await;
-        }
-    }
-
-    fn apply(&self, reports: Vec<Report>, engine: &mut Engine, extras: &mut Extras) {
-        for report in reports {
-            match report {
-                Report::Batch(batch) => {
-                    if batch.events.iter().any(|(_, event)| {
-                        matches!(event, Event::MessageSeen(_) | Event::TurnStarted { message: Some(_), .. })
-                    }) {
-                        crash::point("after-send");
-                    }
-                    // Events are taken in the light of how far the log had been read before them.
-                    if batch.reading == Reading::History {
-                        engine.set_reading(&batch.host, batch.reading);
-                    }
-                    batch.events.into_iter().for_each(|(agent, event)| engine.observe(&agent, event));
-                    engine.set_reading(&batch.host, batch.reading);
-                    extras
-                        .cursors
-                        .extend(batch.cursors.into_iter().map(|(key, value)| (batch.host.clone(), key, value)));
-                    self.backlog_read.set(self.backlog_read.get() + u64::from(batch.reading != Reading::Current));
-                }
-                Report::Delivery { message, delivery } => {
-                    if delivery == Delivery::Taken {
-                        crash::point("after-send");
-                    }
-                    engine.delivered(&message, delivery);
-                }
-                Report::Barrier(_) => {}
-            }
-        }
     }
 }

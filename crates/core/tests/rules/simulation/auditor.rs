@@ -51,7 +51,7 @@ impl Auditor {
                     self.charge(goal, spend.tokens);
                 }
             }
-            Event::TurnEnded { turn, outcome: Outcome::Completed, .. } if !self.held_turns.contains(turn) => {
+            Event::TurnEnded { turn, outcome: Outcome::Completed, .. } if !self.held_turns.contains(turn.as_str()) => {
                 self.completed(engine, agent);
             }
             _ => {}

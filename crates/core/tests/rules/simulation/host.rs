@@ -52,14 +52,14 @@ impl Host {
     pub(super) fn start(&mut self, agent: &AgentId, message: Option<String>) {
         let turn = self.next_id();
         self.bot(agent).turn = Some(turn.clone());
-        self.log(agent, Event::TurnStarted { turn, message, folder: None });
+        self.log(agent, Event::TurnStarted { turn: turn.into(), message, folder: None });
     }
 
     pub(super) fn end(&mut self, agent: &AgentId, outcome: Outcome, reply: Option<String>) {
         let bot = self.bot(agent);
         (bot.hook, bot.at_approval) = (None, false);
         if let Some(turn) = bot.turn.take() {
-            self.log(agent, Event::TurnEnded { turn, outcome, reply });
+            self.log(agent, Event::TurnEnded { turn: turn.into(), outcome, reply });
         }
     }
 

@@ -216,15 +216,15 @@ impl Schedule {
             return self.host.log(agent, Event::Approval(false));
         }
         if self.dice.one_in(2) {
-            self.host.log(agent, Event::ToolCalled { turn: turn.clone(), tool: "shell".into() });
-            return self.host.log(agent, Event::Usage { turn, spend: Spend::new(50, 0, 0, None) });
+            self.host.log(agent, Event::ToolCalled { turn: turn.as_str().into(), tool: "shell".into() });
+            return self.host.log(agent, Event::Usage { turn: turn.into(), spend: Spend::new(50, 0, 0, None) });
         }
         let reply = Some(if self.dice.one_in(20) { "GOAL BLOCKED: no key" } else { "Fixed." }.to_owned());
         if *agent == self.lead {
             return self.host.end(agent, Outcome::Completed, reply);
         }
         self.catch_up();
-        let stop = Stop { id: self.host.next_id(), turn, reply };
+        let stop = Stop { id: self.host.next_id(), turn: turn.into(), reply };
         self.host.bot(agent).hook = Some(stop.clone());
         self.cut_off.retain(|other| other != agent);
         self.step(format!("{agent} stops: {stop:?}"), |engine, auditor| {

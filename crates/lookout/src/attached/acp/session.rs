@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use lookout_core::{Event, Failure, Outcome, Spend, Status, units};
+use lookout_core::{Event, Failure, Outcome, Spend, Status, Word, units};
 use serde_json::{Value, json};
 
 use super::{
@@ -216,7 +216,7 @@ impl Session {
         self.warned_of_cost |= turn.has_cost;
         self.reports_usage |= tokens > 0;
         self.link.tell(
-            vec![Event::Usage { turn: String::new(), spend }, attached::turn_ended(outcome, Some(turn.reply))],
+            vec![Event::Usage { turn: Word::default(), spend }, attached::turn_ended(outcome, Some(turn.reply))],
             None,
         );
         open.answer = Some(answer);
