@@ -1,6 +1,12 @@
 //! Wakes a reader when a file may have changed. That is only a hint: a slow poll finds whatever it misses.
 
-use std::{cell::RefCell, path::Path, sync::Arc, time::Duration};
+use std::{
+    cell::RefCell,
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
@@ -11,17 +17,33 @@ pub(crate) const SLOW_POLL: Duration = Duration::from_secs(1);
 pub(crate) struct Wake {
     hint: Arc<Notify>,
     watcher: RefCell<Option<RecommendedWatcher>>,
+    /// How the names of the files that matter begin.
+    name: OsString,
 }
 
 impl Wake {
+    /// For a watch on a folder that the file shares with others. Its rotated copies count as it does.
+    pub(crate) fn for_file(path: &Path) -> Self {
+        // A link may lead to any of them.
+        Self { name: path.file_name().filter(|_| !path.is_symlink()).unwrap_or_default().into(), ..Self::default() }
+    }
+
     /// Whether the watch is in place. A path that does not exist yet, or a system out of watches, leaves the poll.
     pub(crate) fn watch(&self, path: &Path) -> bool {
         let mut watcher = self.watcher.borrow_mut();
         if watcher.is_none() {
-            let hint = self.hint.clone();
+            let (hint, name) = (self.hint.clone(), self.name.clone());
+            let is_other = move |path: &PathBuf| {
+                path.file_name().is_some_and(|other| !other.as_encoded_bytes().starts_with(name.as_encoded_bytes()))
+            };
+            let on_event = move |event: notify::Result<notify::Event>| {
+                if !event.is_ok_and(|event| !event.paths.is_empty() && event.paths.iter().all(&is_other)) {
+                    hint.notify_one();
+                }
+            };
             // The default mask reports our own opening of a file, with which a reader would wake itself for ever.
             let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
-            *watcher = RecommendedWatcher::new(move |_| hint.notify_one(), config).ok();
+            *watcher = RecommendedWatcher::new(on_event, config).ok();
         }
         watcher.as_mut().is_some_and(|watcher| watcher.watch(path, RecursiveMode::NonRecursive).is_ok())
     }

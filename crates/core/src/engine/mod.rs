@@ -243,7 +243,7 @@ impl Engine {
         self.hosts.get(name).copied().unwrap_or_default()
     }
 
-    fn is_current(&self, host: &str) -> bool {
+    pub fn is_current(&self, host: &str) -> bool {
         self.host(host).reading == Reading::Current
     }
 

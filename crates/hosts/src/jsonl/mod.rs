@@ -160,7 +160,7 @@ fn append(inbox: &Path, mut line: Vec<u8>, permit: &Permit) -> io::Result<()> {
 
 impl Host for Jsonl {
     async fn run(self: Rc<Self>) {
-        let wake = Wake::default();
+        let wake = Wake::for_file(&self.config.events);
         let mut watching = false;
         loop {
             // The folder, and not the file, which may be replaced or not exist yet.

@@ -14,8 +14,8 @@ use crate::{crash, store::Extras};
 
 /// Hosts wait while this many reports do.
 pub(super) const QUEUED_REPORTS: usize = 8;
-/// A backlog is saved this often, and not after each batch. A crash in between only has it read again.
-const SAVE_BACKLOG_EVERY: Duration = Duration::from_millis(100);
+/// What nobody waits for is saved this often, and not after each batch. A crash in between only has it read again.
+const SAVE_ROUTINE_EVERY: Duration = Duration::from_millis(100);
 
 impl Service {
     pub(super) async fn read_reports(self: Rc<Self>, mut inbox: mpsc::Receiver<Report>) {
@@ -26,12 +26,10 @@ impl Service {
             } else if inbox.recv_many(&mut reports, QUEUED_REPORTS).await == 0 {
                 return;
             }
-            let is_backlog =
-                |report: &Report| matches!(report, Report::Batch(batch) if batch.reading != Reading::Current);
-            let more_is_coming = !reports.is_empty() && reports.iter().all(is_backlog);
+            let can_wait = !reports.is_empty() && reports.iter().all(|report| self.is_routine(report));
             let (barriers, inputs): (Vec<_>, Vec<_>) =
                 reports.drain(..).partition(|report| matches!(report, Report::Barrier(_)));
-            if more_is_coming && *save_by.get_or_insert_with(|| Instant::now() + SAVE_BACKLOG_EVERY) > Instant::now() {
+            if can_wait && *save_by.get_or_insert_with(|| Instant::now() + SAVE_ROUTINE_EVERY) > Instant::now() {
                 self.begin_step(|engine, extras| self.apply(inputs, engine, extras));
             } else if (save_by.take().is_some() || !inputs.is_empty())
                 && self.step(|engine, extras| self.apply(inputs, engine, extras)).is_err()
@@ -46,6 +44,15 @@ impl Service {
             // A host with a long backlog must leave room for commands.
             tokio::task::yield_now().await;
         }
+    }
+
+    /// Part of a backlog, or the middle of a turn.
+    fn is_routine(&self, report: &Report) -> bool {
+        let Report::Batch(batch) = report else { return false };
+        let is_mid_turn = |event: &Event| matches!(event, Event::Usage { .. } | Event::ToolCalled { .. });
+        batch.reading != Reading::Current
+            || (self.engine(|engine| engine.is_current(&batch.host))
+                && batch.events.iter().all(|(_, event)| is_mid_turn(event)))
     }
 
     fn apply(&self, reports: Vec<Report>, engine: &mut Engine, extras: &mut Extras) {
