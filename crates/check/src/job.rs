@@ -17,10 +17,6 @@ pub struct Job {
     pub sandbox: Sandbox,
     /// A file that the keeper locks first, so that a restarted caller cannot overlap a run that is still being stopped.
     pub lock: Option<PathBuf>,
-    /// Marks the job's processes for [`descends_from_check`](crate::descends_from_check). Every user can read it.
-    pub tag: Option<String>,
-    /// Whether standard error is part of the output, or goes to [`Finished::stderr`].
-    pub merge_stderr: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -53,8 +49,8 @@ pub struct Finished {
     pub ending: Ending,
     /// From the shell's start to its end, without the wait for the lock.
     pub took: Duration,
-    /// The end of standard error, unless it was merged.
-    pub stderr: String,
+    /// The end of a fed command's standard error. A job's is part of its output.
+    pub(crate) stderr: String,
     /// How many processes were still running at the end, and had to be stopped.
     pub stopped: usize,
     /// How many of them outlasted `SIGKILL`: another user's, or stuck in the kernel.

@@ -47,11 +47,13 @@ const MAX_QUEUED_WAKES: usize = 8;
 
 /// The whole of a keeper's `main`.
 pub fn keeper_main() -> ExitCode {
+    // First, because the order may be long in coming, and a signal to the caller's group is not for its keepers.
+    let session = setsid();
     let Ok((socket, mut order)) = receive() else {
         eprintln!("`{KEEPER_ARG}` is for lookout's own use");
         return ExitCode::from(2);
     };
-    let report = keep(&socket, &mut order).map_or_else(Report::Refused, Report::Ended);
+    let report = keep(&socket, &mut order, session).map_or_else(Report::Refused, Report::Ended);
     // The caller may be dead. If it is not, it removes the folder too.
     let _ = wire::send(&socket, &report);
     if let Some(folder) = order.private_tmp {
@@ -70,9 +72,9 @@ fn receive() -> io::Result<(UnixStream, Order)> {
     Ok((socket, order))
 }
 
-fn keep(socket: &UnixStream, order: &mut Order) -> Result<Outcome, Refusal> {
+fn keep(socket: &UnixStream, order: &mut Order, session: nix::Result<Pid>) -> Result<Outcome, Refusal> {
     let system = |error: io::Error| Refusal::System(format!("cannot set up the keeper: {error}"));
-    setsid().map_err(|errno| system(errno.into()))?;
+    session.map_err(|errno| system(errno.into()))?;
     platform::become_subreaper().map_err(system)?;
     let _lock = match &order.lock {
         Some(path) => match lock(path, socket, order.timeout.saturating_add(EXTRA_LOCK_WAIT)) {

@@ -1,7 +1,7 @@
 //! Runs one shell command so that nothing it starts outlives it.
 //!
-//! [`run`] starts this same program again as a keeper, which starts the command, owns its deadline and stops whatever
-//! is left when the command exits, when the job is cancelled, or when the caller dies. A program that calls [`run`] or
+//! [`Standby`] starts this same program again as a keeper, which starts the command, owns its deadline and stops whatever
+//! is left when the command exits, when the job is cancelled, or when the caller dies. A program that uses it or
 //! [`feed`] must therefore call [`keeper_main`] when its first argument is [`KEEPER_ARG`].
 //!
 //! Every call blocks.
@@ -27,7 +27,7 @@ pub use lines::Lines;
 pub use log::Log;
 pub use orphans::{adopt_orphans, descends_from_check};
 pub use platform::workspace_sandbox_available;
-pub use runner::{feed, run};
+pub use runner::{Standby, feed};
 
 /// By its full path, because a job's `PATH` may hold folders that an agent can write.
 const SHELL: &str = "/bin/sh";

@@ -42,8 +42,22 @@ const MAX_FED_OUTPUT_BYTES: usize = 1 << 20;
 const MAX_REASON_CHARS: usize = 300;
 const NOT_FOUND: i32 = 127;
 
-/// Runs the job to its end. A job that fails is a [`Finished`]; an [`Error`] means that it could not start.
-pub fn run(job: &Job, cancel: &Cancel, on_output: &mut dyn FnMut(&[u8])) -> Result<Finished, Error> {
+/// A keeper that starts up while its caller prepares a job.
+pub struct Standby(Session);
+
+impl Standby {
+    /// The tag marks the job's processes for [`descends_from_check`](crate::descends_from_check). Every user can read it.
+    pub fn start(tag: Option<&str>) -> Result<Self, Error> {
+        Session::start(tag, Purpose::Job).map(Self)
+    }
+
+    /// Runs the job to its end. A job that fails is a [`Finished`]; an [`Error`] means that it could not start.
+    pub fn run(self, job: &Job, cancel: &Cancel, on_output: &mut dyn FnMut(&[u8])) -> Result<Finished, Error> {
+        run(self.0, job, cancel, on_output)
+    }
+}
+
+fn run(session: Session, job: &Job, cancel: &Cancel, on_output: &mut dyn FnMut(&[u8])) -> Result<Finished, Error> {
     if !job.folder.is_dir() {
         return Err(Error::FolderGone(job.folder.clone()));
     }
@@ -76,8 +90,7 @@ pub fn run(job: &Job, cancel: &Cancel, on_output: &mut dyn FnMut(&[u8])) -> Resu
     }
     order.env = Some(env);
 
-    let session = Session::start(&order, job.tag.as_deref(), job.merge_stderr)?;
-    let finished = session.follow(order.timeout, cancel, &mut |bytes| match &mut gate {
+    let finished = session.follow(&order, cancel, &mut |bytes| match &mut gate {
         Some(gate) => gate.pass(bytes, on_output),
         None => on_output(bytes),
     })?;
@@ -90,7 +103,7 @@ pub fn run(job: &Job, cancel: &Cancel, on_output: &mut dyn FnMut(&[u8])) -> Resu
     if let Some(said) = gate.and_then(|gate| gate.refusal()).filter(|_| finished.ending != Ending::Cancelled) {
         let how = describe(finished.ending, job.timeout);
         let what = format!("{} {how} before the check started", order.program);
-        return Err(Error::Sandbox(with_last_words(what, &format!("{said}\n{}", finished.stderr))));
+        return Err(Error::Sandbox(with_last_words(what, &said)));
     }
     if finished.ending == Ending::Exited(NOT_FOUND)
         && let Some(name) = program::missing(&job.script, job.env.get("PATH").map(String::as_str), &job.folder)
@@ -113,8 +126,8 @@ pub fn feed(script: &str, stdin: Vec<u8>, timeout: Duration, cancel: &Cancel) ->
         private_tmp: None,
     };
     let mut output = Tail::<MAX_FED_OUTPUT_BYTES>(Vec::new());
-    let finished = Session::start(&order, None, false)
-        .and_then(|session| session.follow(timeout, cancel, &mut |bytes| output.push(bytes)))
+    let finished = Session::start(None, Purpose::Feed)
+        .and_then(|session| session.follow(&order, cancel, &mut |bytes| output.push(bytes)))
         .map_err(|error| error.to_string())?
         .map_err(|(Refusal::Sandbox(why) | Refusal::Spawn(why) | Refusal::System(why))| why)?;
     match finished.ending {
@@ -144,6 +157,12 @@ fn with_last_words(what: String, said: &str) -> String {
     if said.is_empty() { what } else { format!("{what}: {}", &said[start..]) }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Job,
+    Feed,
+}
+
 /// A running keeper and the channels to it.
 struct Session {
     keeper: Keeper,
@@ -155,12 +174,12 @@ struct Session {
 }
 
 impl Session {
-    fn start(order: &Order, tag: Option<&str>, merge_stderr: bool) -> Result<Self, Error> {
+    fn start(tag: Option<&str>, purpose: Purpose) -> Result<Self, Error> {
         let start = || {
             let (socket, keeper_socket) = UnixStream::pair()?;
             let (stdout, stdout_writer) = io::pipe()?;
             // One pipe for both keeps them in the order in which they were written.
-            let (stderr, stderr_writer) = if merge_stderr {
+            let (stderr, stderr_writer) = if purpose == Purpose::Job {
                 (None, stdout_writer.try_clone()?)
             } else {
                 io::pipe().map(|(reader, writer)| (Some(reader), writer))?
@@ -168,7 +187,7 @@ impl Session {
             let mut command = Command::new(platform::own_program()?);
             command.arg0("lookout").arg(KEEPER_ARG).args(tag);
             command.stdin(OwnedFd::from(keeper_socket)).stdout(stdout_writer).stderr(stderr_writer);
-            if order.env.is_some() {
+            if purpose == Purpose::Job {
                 // The check could read this process's secrets in its keeper's environment.
                 command.env_clear();
             }
@@ -176,7 +195,6 @@ impl Session {
             // It holds the keeper's ends, and would keep us from seeing them close.
             drop(command);
             socket.set_write_timeout(Some(KEEPER_PATIENCE))?;
-            wire::send(&socket, order)?;
             let buffer = vec![0; READ_BYTES];
             Ok(Self { keeper, socket, stdout: Some(stdout), stderr, stderr_tail: Tail::default(), buffer })
         };
@@ -185,11 +203,12 @@ impl Session {
 
     fn follow(
         mut self,
-        timeout: Duration,
+        order: &Order,
         cancel: &Cancel,
         on_output: &mut dyn FnMut(&[u8]),
     ) -> Result<Result<Finished, Refusal>, Error> {
-        let verdict = self.wait_for_verdict(timeout, cancel, on_output);
+        wire::send(&self.socket, order).map_err(Error::failed_to("start a keeper process"))?;
+        let verdict = self.wait_for_verdict(order.timeout, cancel, on_output);
         let verdict = verdict.map_err(Error::failed_to("follow the keeper process"))?;
         // The verdict is the shell's exit and not the end of its output, so take only what is there already.
         for _ in 0..MAX_DRAIN_READS {

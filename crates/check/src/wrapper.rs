@@ -38,8 +38,7 @@ fn script(wrapper: &Wrapper, job: &Job) -> String {
         let _ = writeln!(script, "command export {name}={} 2>/dev/null", quoted(value));
     }
     let folder = quoted(&job.folder.to_string_lossy());
-    let merge = if job.merge_stderr { " 2>&1" } else { "" };
-    let _ = write!(script, "cd -- {folder} && {PRINT_MARKER} && exec {SHELL} -c {}{merge}", quoted(&job.script));
+    let _ = write!(script, "cd -- {folder} && {PRINT_MARKER} && exec {SHELL} -c {} 2>&1", quoted(&job.script));
     script
 }
 

@@ -15,7 +15,7 @@ use nix::{
     unistd::Pid,
 };
 
-use crate::{job, job_in, read, run, run_and, wait_until};
+use crate::{job, job_in, read, run, run_and, run_tagged_and, wait_until};
 
 crate::tests![
     nothing_survives_an_exit,
@@ -139,9 +139,8 @@ fn a_process_is_asked_before_it_is_killed() {
 
 fn only_a_tagged_jobs_processes_descend_from_a_check() {
     for tag in [Some("ours"), Some("theirs"), None] {
-        let (mut job, _folder) = job(&staying().replace("trap '' TERM HUP;", ""));
-        job.tag = tag.map(String::from);
-        run_and(&job, |cancel| {
+        let (job, _folder) = job(&staying().replace("trap '' TERM HUP;", ""));
+        run_tagged_and(tag, &job, |cancel| {
             let answers: Vec<bool> = pids(&job, "pids").iter().map(|&pid| descends_from_check(pid, "ours")).collect();
             cancel.cancel();
             assert_eq!(answers, [tag == Some("ours"); 6]);

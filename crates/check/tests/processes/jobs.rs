@@ -2,7 +2,7 @@
 
 use std::{fs::File, time::Duration};
 
-use lookout_check::{Cancel, Ending, Error, Job, Sandbox, Wrapper, feed};
+use lookout_check::{Cancel, Ending, Error, Job, Sandbox, Standby, Wrapper, feed};
 
 use crate::{PATIENCE, job, read, refusal, run, run_and, try_run};
 
@@ -23,8 +23,9 @@ fn both_streams_come_in_order_with_the_exit_code() {
     let (job, _folder) = job("echo 1; echo 2 >&2; echo 3; exit 7");
     let (finished, output) = run(&job);
     assert_eq!((finished.ending, finished.stopped, output.as_str()), (Ending::Exited(7), 0, "1\n2\n3\n"));
-    let (finished, output) = run(&Job { merge_stderr: false, ..job });
-    assert_eq!((output.as_str(), finished.stderr.as_str()), ("1\n3\n", "2\n"));
+    let fed = |script| feed(script, Vec::new(), job.timeout, &Cancel::new().unwrap());
+    assert_eq!(fed("echo 1; echo 2 >&2; echo 3").unwrap(), "1\n3\n");
+    assert_eq!(fed(&job.script).unwrap_err(), "the command exited 7: 2");
 }
 
 fn a_job_gets_only_its_own_environment_and_no_input() {
@@ -42,13 +43,17 @@ fn a_signal_is_an_ending() {
 fn large_output_arrives_whole() {
     let (job, _folder) = job("head -c 100000000 /dev/zero");
     let mut length = 0;
-    let finished = lookout_check::run(&job, &Cancel::new().unwrap(), &mut |bytes| length += bytes.len()).unwrap();
+    let finished =
+        Standby::start(None).unwrap().run(&job, &Cancel::new().unwrap(), &mut |bytes| length += bytes.len()).unwrap();
     assert_eq!((finished.ending, length), (Ending::Exited(0), 100_000_000));
 }
 
 fn endless_output_can_be_cancelled() {
     let ((job, _folder), cancel) = (job("yes"), Cancel::new().unwrap());
-    assert_eq!(lookout_check::run(&job, &cancel, &mut |_| cancel.cancel()).unwrap().ending, Ending::Cancelled);
+    assert_eq!(
+        Standby::start(None).unwrap().run(&job, &cancel, &mut |_| cancel.cancel()).unwrap().ending,
+        Ending::Cancelled
+    );
 }
 
 fn a_job_that_cannot_start_is_an_error() {

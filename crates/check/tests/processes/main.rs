@@ -14,7 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lookout_check::{Cancel, Error, Finished, Job, KEEPER_ARG, Sandbox};
+use lookout_check::{Cancel, Error, Finished, Job, KEEPER_ARG, Sandbox, Standby};
 use tempfile::TempDir;
 
 /// Only a failing test waits this long.
@@ -75,8 +75,6 @@ fn job_in(folder: PathBuf, script: &str) -> Job {
         timeout: PATIENCE,
         sandbox: Sandbox::None,
         lock: None,
-        tag: None,
-        merge_stderr: true,
     }
 }
 
@@ -88,7 +86,7 @@ fn job(script: &str) -> (Job, TempDir) {
 
 fn try_run(job: &Job, cancel: &Cancel) -> Result<(Finished, String), Error> {
     let mut output = Vec::new();
-    let finished = lookout_check::run(job, cancel, &mut |bytes| output.extend_from_slice(bytes))?;
+    let finished = Standby::start(None)?.run(job, cancel, &mut |bytes| output.extend_from_slice(bytes))?;
     Ok((finished, String::from_utf8_lossy(&output).into()))
 }
 
@@ -102,13 +100,18 @@ fn refusal(job: &Job) -> Error {
 
 /// Runs the job, and calls `meanwhile` once it has made the file `ready`.
 fn run_and(job: &Job, meanwhile: impl FnOnce(&Cancel)) -> Finished {
+    run_tagged_and(None, job, meanwhile)
+}
+
+fn run_tagged_and(tag: Option<&str>, job: &Job, meanwhile: impl FnOnce(&Cancel)) -> Finished {
+    let keeper = Standby::start(tag).unwrap();
     let (job, cancel) = (job.clone(), Cancel::new().unwrap());
     let ready = job.folder.join("ready");
     let its_cancel = cancel.clone();
-    let running = thread::spawn(move || try_run(&job, &its_cancel));
+    let running = thread::spawn(move || keeper.run(&job, &its_cancel, &mut |_| {}));
     wait_until(|| ready.exists());
     meanwhile(&cancel);
-    running.join().unwrap().unwrap().0
+    running.join().unwrap().unwrap()
 }
 
 fn read(job: &Job, file: &str) -> String {

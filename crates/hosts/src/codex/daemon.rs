@@ -112,13 +112,27 @@ impl Codex {
 
     /// The daemon's view of a thread, or `None` if it has no such thread.
     pub(super) async fn describe(self: &Rc<Self>, id: &str) -> Result<Option<Value>, Error> {
-        let asked = async { self.rpc().await?.call("thread/read", json!({"threadId": id})).await };
-        match timeout(ANSWERS_WITHIN, asked).await {
-            Ok(Ok(mut answer)) => Ok(Some(answer["thread"].take())),
-            Ok(Err(error)) if error.says("thread not loaded") || error.says("not found") => Ok(None),
-            Ok(Err(error)) => Err(error),
-            Err(_) => Err(Error::Unreachable("Codex's daemon does not answer".into())),
+        match self.ask("thread/read", json!({"threadId": id})).await {
+            Ok(mut answer) => Ok(Some(answer["thread"].take())),
+            Err(error) if error.says("thread not loaded") || error.says("not found") => Ok(None),
+            Err(error) => Err(error),
         }
+    }
+
+    /// The kind of a thread's status. The daemon lists what it has loaded from memory, and describes from disk.
+    pub(super) async fn status(self: &Rc<Self>, id: &str) -> Result<Option<Value>, Error> {
+        let loaded = self.ask("thread/loaded/list", json!({"limit": listing::LISTED_THREADS})).await?;
+        if loaded["data"].as_array().is_some_and(|loaded| loaded.iter().any(|thread| thread == id))
+            && self.with_thread(id, |thread| thread.state.running.is_none()) == Some(true)
+        {
+            return Ok(Some("idle".into()));
+        }
+        Ok(self.describe(id).await?.map(|mut thread| thread["status"]["type"].take()))
+    }
+
+    async fn ask(self: &Rc<Self>, method: &str, parameters: Value) -> Result<Value, Error> {
+        let asked = timeout(ANSWERS_WITHIN, async { self.rpc().await?.call(method, parameters).await });
+        asked.await.unwrap_or_else(|_| Err(Error::Unreachable("Codex's daemon does not answer".into())))
     }
 
     /// Catches up with whatever notifications about a thread were missed.

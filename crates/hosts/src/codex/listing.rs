@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Codex, locate, record::task_name, rpc::Error};
 
-const LISTED_THREADS: usize = 100;
+pub(super) const LISTED_THREADS: usize = 100;
 /// Logs add the sub-agents and the threads that the daemon does not list, such as those of `codex exec`.
 const LISTED_LOGS: usize = 50;
 const LISTS_WITHIN: Duration = Duration::from_secs(2);

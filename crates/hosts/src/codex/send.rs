@@ -127,8 +127,7 @@ impl Codex {
             return Ok(());
         }
         // Asking first also keeps a message out of the socket of a hung daemon, where no pause could reach it.
-        let described = self.describe(thread).await?.ok_or(Undelivered::Never("Codex has no such thread".into()))?;
-        let status = &described["status"]["type"];
+        let status = self.status(thread).await?.ok_or(Undelivered::Never("Codex has no such thread".into()))?;
         let resumed = status == "notLoaded" && self.resume(&rpc, attempt).await?;
         let entry = match entry {
             Some(entry) => entry,

@@ -22,7 +22,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use lookout_check::{Cancel, Ending, Error, Job, Lines, Sandbox};
+use lookout_check::{Cancel, Ending, Error, Job, Lines, Sandbox, Standby};
 use lookout_core::{CheckEnd, CheckRun, CheckSummary, Evidence, OutputDigest, Plan, RoundResult, Spec};
 
 pub(crate) use self::{baseline::Baseline, logs::latest_log};
@@ -138,6 +138,7 @@ struct Round<'a> {
 impl Round<'_> {
     fn gather(&mut self) -> Result<Evidence, Halt> {
         let (plan, goal_dir) = (self.plan, &self.setting.goal_dir);
+        let standby = (!plan.checks.is_empty()).then(|| Standby::start(Some(&self.setting.tag))).transpose()?;
         let document = self.prepare().map_err(|error| {
             Halt::cannot_start("lookout cannot write its own files", format!("{}: {error}", goal_dir.display()))
         })?;
@@ -172,7 +173,7 @@ impl Round<'_> {
 
         if !plan.checks.is_empty() {
             let mut log = RoundLog::create(goal_dir, plan.run);
-            let checked = self.run_checks(folder, &mut log, &mut evidence);
+            let checked = self.run_checks(standby, folder, &mut log, &mut evidence);
             log.finish();
             checked?;
             violations.extend(violated());
@@ -208,11 +209,18 @@ impl Round<'_> {
         Ok(Some(path.to_string_lossy().into()))
     }
 
-    fn run_checks(&self, folder: &Path, log: &mut RoundLog, evidence: &mut Evidence) -> Result<(), Halt> {
+    fn run_checks(
+        &self,
+        mut standby: Option<Standby>,
+        folder: &Path,
+        log: &mut RoundLog,
+        evidence: &mut Evidence,
+    ) -> Result<(), Halt> {
         for repeat in 0..self.plan.repeats.max(1) {
             for (index, script) in self.plan.checks.iter().enumerate() {
                 self.go_on()?;
-                let (summary, digest) = self.run_check(script, folder, log)?;
+                let keeper = standby.take().map_or_else(|| Standby::start(Some(&self.setting.tag)), Ok)?;
+                let (summary, digest) = self.run_check(keeper, script, folder, log)?;
                 let (output, idle_runners) = digest.finish();
                 let passed = summary.end.passed();
                 evidence.check = Some(CheckRun { index, repeat, summary, output });
@@ -227,7 +235,13 @@ impl Round<'_> {
         Ok(())
     }
 
-    fn run_check(&self, script: &str, folder: &Path, log: &mut RoundLog) -> Result<(CheckSummary, OutputDigest), Halt> {
+    fn run_check(
+        &self,
+        keeper: Standby,
+        script: &str,
+        folder: &Path,
+        log: &mut RoundLog,
+    ) -> Result<(CheckSummary, OutputDigest), Halt> {
         let job = Job {
             script: script.into(),
             folder: folder.into(),
@@ -236,12 +250,10 @@ impl Round<'_> {
             timeout: Duration::from_millis(self.plan.timeout),
             sandbox: self.setting.sandbox.clone(),
             lock: Some(self.setting.lock.clone()),
-            tag: Some(self.setting.tag.clone()),
-            merge_stderr: true,
         };
         log.line(&format!("$ {script}"));
         let (mut lines, mut digest) = (Lines::default(), OutputDigest::default());
-        let finished = lookout_check::run(&job, self.cancel, &mut |bytes| {
+        let finished = keeper.run(&job, self.cancel, &mut |bytes| {
             log.write(bytes);
             lines.push(bytes, &mut |line| digest.push(line));
         });
