@@ -18,6 +18,8 @@ use crate::{
 };
 
 const LISTED_CANDIDATES: usize = 10;
+/// For an agent that its host has just listed. A daemon may load a whole project before it first describes one.
+const FOLLOW_ATTEMPTS: usize = 3;
 
 impl Service {
     /// The agents that a claim may mean: one for each host that could have made it.
@@ -92,7 +94,11 @@ impl Service {
         let agents = self.agents().await;
         let id =
             pick(asked, caller, identity, &agents)?.ok_or_else(|| no_such_agent(asked, identity, &agents))?.id.clone();
-        self.follow(&id, Follow::default()).await;
+        for _ in 0..FOLLOW_ATTEMPTS {
+            if self.follow(&id, Follow::default()).await {
+                break;
+            }
+        }
         Ok(id)
     }
 
