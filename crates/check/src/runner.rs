@@ -53,64 +53,60 @@ impl Standby {
 
     /// Runs the job to its end. A job that fails is a [`Finished`]; an [`Error`] means that it could not start.
     pub fn run(self, job: &Job, cancel: &Cancel, on_output: &mut dyn FnMut(&[u8])) -> Result<Finished, Error> {
-        run(self.0, job, cancel, on_output)
-    }
-}
-
-fn run(session: Session, job: &Job, cancel: &Cancel, on_output: &mut dyn FnMut(&[u8])) -> Result<Finished, Error> {
-    if !job.folder.is_dir() {
-        return Err(Error::FolderGone(job.folder.clone()));
-    }
-    let mut env = job.env.clone();
-    env.insert("PWD".into(), job.folder.to_string_lossy().into());
-    let mut order = Order {
-        program: SHELL.into(),
-        arguments: vec!["-c".into(), job.script.clone()],
-        folder: job.folder.clone(),
-        env: None,
-        stdin: job.stdin.clone(),
-        timeout: job.timeout,
-        lock: job.lock.clone(),
-        private_tmp: None,
-    };
-    let (mut private_tmp, mut gate) = (None, None);
-    match &job.sandbox {
-        Sandbox::None => {}
-        Sandbox::Workspace => {
-            let made = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir();
-            let tmp = private_tmp.insert(made.map_err(Error::failed_to("make a temporary folder"))?).path();
-            env.insert("TMPDIR".into(), tmp.to_string_lossy().into());
-            order.private_tmp = Some(tmp.into());
+        if !job.folder.is_dir() {
+            return Err(Error::FolderGone(job.folder.clone()));
         }
-        Sandbox::Wrapper(wrapper) => {
-            let wrapped = wrapper::wrap(wrapper, job)?;
-            (order.program, order.arguments, env) = (wrapped.program, wrapped.arguments, wrapped.env);
-            gate = Some(Gate::default());
+        let mut env = job.env.clone();
+        env.insert("PWD".into(), job.folder.to_string_lossy().into());
+        let mut order = Order {
+            program: SHELL.into(),
+            arguments: vec!["-c".into(), job.script.clone()],
+            folder: job.folder.clone(),
+            env: None,
+            stdin: job.stdin.clone(),
+            timeout: job.timeout,
+            lock: job.lock.clone(),
+            private_tmp: None,
+        };
+        let (mut private_tmp, mut gate) = (None, None);
+        match &job.sandbox {
+            Sandbox::None => {}
+            Sandbox::Workspace => {
+                let made = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir();
+                let tmp = private_tmp.insert(made.map_err(Error::failed_to("make a temporary folder"))?).path();
+                env.insert("TMPDIR".into(), tmp.to_string_lossy().into());
+                order.private_tmp = Some(tmp.into());
+            }
+            Sandbox::Wrapper(wrapper) => {
+                let wrapped = wrapper::wrap(wrapper, job)?;
+                (order.program, order.arguments, env) = (wrapped.program, wrapped.arguments, wrapped.env);
+                gate = Some(Gate::default());
+            }
         }
-    }
-    order.env = Some(env);
+        order.env = Some(env);
 
-    let finished = session.follow(&order, cancel, &mut |bytes| match &mut gate {
-        Some(gate) => gate.pass(bytes, on_output),
-        None => on_output(bytes),
-    })?;
-    let finished = finished.map_err(|refusal| match refusal {
-        Refusal::Spawn(_) | Refusal::Sandbox(_) if !job.folder.is_dir() => Error::FolderGone(job.folder.clone()),
-        Refusal::Spawn(why) if gate.is_some() => Error::Sandbox(why),
-        Refusal::Sandbox(why) => Error::Sandbox(why),
-        Refusal::Spawn(why) | Refusal::System(why) => Error::System(why),
-    })?;
-    if let Some(said) = gate.and_then(|gate| gate.refusal()).filter(|_| finished.ending != Ending::Cancelled) {
-        let how = describe(finished.ending, job.timeout);
-        let what = format!("{} {how} before the check started", order.program);
-        return Err(Error::Sandbox(with_last_words(what, &said)));
+        let finished = self.0.follow(&order, cancel, &mut |bytes| match &mut gate {
+            Some(gate) => gate.pass(bytes, on_output),
+            None => on_output(bytes),
+        })?;
+        let finished = finished.map_err(|refusal| match refusal {
+            Refusal::Spawn(_) | Refusal::Sandbox(_) if !job.folder.is_dir() => Error::FolderGone(job.folder.clone()),
+            Refusal::Spawn(why) if gate.is_some() => Error::Sandbox(why),
+            Refusal::Sandbox(why) => Error::Sandbox(why),
+            Refusal::Spawn(why) | Refusal::System(why) => Error::System(why),
+        })?;
+        if let Some(said) = gate.and_then(|gate| gate.refusal()).filter(|_| finished.ending != Ending::Cancelled) {
+            let how = describe(finished.ending, job.timeout);
+            let what = format!("{} {how} before the check started", order.program);
+            return Err(Error::Sandbox(with_last_words(what, &said)));
+        }
+        if finished.ending == Ending::Exited(NOT_FOUND)
+            && let Some(name) = program::missing(&job.script, job.env.get("PATH").map(String::as_str), &job.folder)
+        {
+            return Err(Error::ProgramMissing(name));
+        }
+        Ok(finished)
     }
-    if finished.ending == Ending::Exited(NOT_FOUND)
-        && let Some(name) = program::missing(&job.script, job.env.get("PATH").map(String::as_str), &job.folder)
-    {
-        return Err(Error::ProgramMissing(name));
-    }
-    Ok(finished)
 }
 
 /// Runs a command that a person configured, with this process's environment. Gives its output, or one line on why not.

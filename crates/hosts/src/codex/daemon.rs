@@ -121,11 +121,14 @@ impl Codex {
 
     /// The kind of a thread's status. The daemon lists what it has loaded from memory, and describes from disk.
     pub(super) async fn status(self: &Rc<Self>, id: &str) -> Result<Option<Value>, Error> {
-        let loaded = self.ask("thread/loaded/list", json!({"limit": listing::LISTED_THREADS})).await?;
-        if loaded["data"].as_array().is_some_and(|loaded| loaded.iter().any(|thread| thread == id))
-            && self.with_thread(id, |thread| thread.state.running.is_none()) == Some(true)
-        {
-            return Ok(Some("idle".into()));
+        let looks_idle = || self.with_thread(id, |thread| thread.state.running.is_none()) == Some(true);
+        if looks_idle() {
+            let loaded = self.ask("thread/loaded/list", json!({"limit": listing::LISTED_THREADS})).await?;
+            // A turn may have begun while the daemon was asked.
+            if loaded["data"].as_array().is_some_and(|loaded| loaded.iter().any(|thread| thread == id)) && looks_idle()
+            {
+                return Ok(Some("idle".into()));
+            }
         }
         Ok(self.describe(id).await?.map(|mut thread| thread["status"]["type"].take()))
     }
