@@ -66,6 +66,12 @@ impl Lookout {
         self.json(args).as_array().expect("an array").clone()
     }
 
+    /// The history of all goals, oldest first.
+    #[track_caller]
+    pub fn history(&self) -> Vec<Value> {
+        self.run(&["events", "--json"]).ok().stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     /// Runs a command that prints one goal.
     #[track_caller]
     pub fn goal(&self, args: &[&str]) -> Goal {

@@ -112,12 +112,17 @@ impl Codex {
         self.client.borrow_mut().as_mut().unwrap().send(message);
     }
 
-    /// The records of the thread's rollout files, oldest first.
-    pub fn records(&self, agent: &Agent) -> Vec<Value> {
+    /// The thread's rollout files, oldest first.
+    pub fn logs(&self, agent: &Agent) -> Vec<PathBuf> {
         let mut files = ["sessions", "archived_sessions"].map(|name| files_under(&self.home.join(name))).concat();
         files.retain(|file| file.file_name().unwrap().to_string_lossy().contains(agent.local()));
         files.sort();
-        let text: String = files.iter().map(read).collect();
+        files
+    }
+
+    /// The records of the thread's rollout files, oldest first.
+    pub fn records(&self, agent: &Agent) -> Vec<Value> {
+        let text: String = self.logs(agent).iter().map(read).collect();
         text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
