@@ -1,4 +1,11 @@
 //! Stores that released versions wrote must open whole. A fixture is never rewritten: a new format adds another.
+//!
+//! This file tests `store-0.1`. Its modules test `store-0.1-full`, which has every kind of record of format 1.
+
+mod contents;
+mod fixture;
+mod hosts;
+mod scripted;
 
 use std::{fs, path::Path};
 

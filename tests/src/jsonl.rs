@@ -39,6 +39,22 @@ impl Jsonl {
         self.create(folder, json!({"name": name, "lead": lead.local()}))
     }
 
+    /// Carries on from a log that another daemon wrote: its open turns are running, and its ids are not used again.
+    pub fn take_over_log(&self) {
+        for line in read(&self.events).lines() {
+            let event: Value = serde_json::from_str(line).unwrap();
+            let Some(turn) = event["turn"].as_str() else { continue };
+            let agent = format!("team:{}", event["agent"].as_str().unwrap());
+            self.last_id.set(self.last_id.get().max(turn.parse().unwrap()));
+            if event["event"] == "turn_started" {
+                self.taken.borrow_mut().extend(event["message"].as_str().map(String::from));
+                self.running.borrow_mut().insert(agent, Turn { id: turn.into(), prompt: String::new() });
+            } else if event["event"] == "turn_ended" {
+                self.running.borrow_mut().remove(&agent);
+            }
+        }
+    }
+
     /// The inbox's messages of one kind for the agent. A repeat is dropped, and must be the same as the first.
     pub fn messages(&self, agent: &Agent, kind: &str) -> Vec<Value> {
         let mut messages: Vec<Value> = Vec::new();

@@ -16,6 +16,7 @@ mod mcp;
 mod opencode;
 mod process;
 mod scratch;
+mod socket;
 mod store;
 mod world;
 
@@ -32,5 +33,6 @@ pub use mcp::Mcp;
 pub use opencode::{ChatModel, OpenCode};
 pub use process::{Outcome, Process, is_alive};
 pub use scratch::{Scratch, append, quoted, read, write};
+pub use socket::{Listener, Socket};
 pub use store::replace_in_store;
 pub use world::World;
