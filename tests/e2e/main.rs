@@ -28,4 +28,5 @@ mod task_updates;
 mod terminal;
 mod top;
 mod trust;
+mod upgrades;
 mod waiting;
