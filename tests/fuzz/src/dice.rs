@@ -1,13 +1,17 @@
-//! SplitMix64, so that a seed means the same run everywhere.
+//! The random choices that tests make, from a seed that repeats them.
 
+use fastrand::Rng;
+
+/// `Dice(seed)` makes the same choices in every run.
 pub struct Dice(pub u64);
 
 impl Dice {
     pub fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ (mixed >> 31)) % bound as u64) as usize
+        let mut rng = Rng::with_seed(self.0);
+        // Not `usize`, which would give other numbers on a 32-bit machine.
+        let number = rng.u64(..bound as u64);
+        self.0 = rng.get_seed();
+        number as usize
     }
 
     pub fn one_in(&mut self, times: usize) -> bool {
