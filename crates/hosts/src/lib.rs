@@ -2,21 +2,24 @@
 //! core's messages into that daemon's calls. None holds a goal rule.
 
 pub mod agent;
+pub mod caller;
 pub mod codex;
 mod driver;
 mod handle;
-pub mod http;
+pub mod hook;
 pub mod jsonl;
 mod lines;
 pub mod opencode;
 mod permit;
 mod port;
 pub mod setup;
+pub mod thin;
 mod wake;
 
 use std::collections::HashMap;
 
 use lookout_core::{Capabilities, Millis, units};
+use lookout_protocol::Home;
 use tokio::sync::mpsc;
 
 pub use crate::{
@@ -31,6 +34,14 @@ pub enum HostConfig {
     Codex(codex::Config),
     Jsonl(jsonl::Config),
     OpenCode(opencode::Config),
+}
+
+/// What a hook or a thin client needs when the service does not answer. The binary provides it.
+#[derive(Clone, Copy)]
+pub struct Offline {
+    pub start_service: fn(&Home) -> lookout_protocol::Result<()>,
+    /// Whether the store shows that this stop matters. `agent` and `lead` are the host's own ids.
+    pub stop_matters: fn(home: &Home, agent: &str, lead: Option<&str>, stop: &str) -> bool,
 }
 
 /// A host's stored places in its logs, by a key of its own choosing.

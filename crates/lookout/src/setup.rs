@@ -5,17 +5,10 @@ use std::fs;
 use lookout_hosts::{
     HostConfig, codex, opencode,
     setup::{Action, Changes, Invocation, SettingsFile},
+    thin::{self, Kind},
 };
-
-use crate::{
-    attached::{self, Kind},
-    client::{self, Client},
-    config::Config,
-    error::{Error, Result},
-    home::Home,
-    protocol::Command,
-    view::StatusView,
-};
+use lookout_protocol::{Client, Error, Home, Result, client, request::Command, view::StatusView};
+use lookout_service::Config;
 
 /// Returns what changed, a line each.
 pub(crate) fn run(client: &Client, asked: &str, dry_run: bool, remove: bool) -> Result<Vec<String>> {
@@ -40,7 +33,7 @@ fn change_host(home: &Home, asked: &str, action: Action) -> Result<(String, Chan
     let (program, options) = home.program()?;
     let invocation = |host: &str| Invocation { program, options, host: host.into() };
     if let Some(kind) = Kind::named(asked).filter(|_| !config.hosts.contains_key(asked)) {
-        return Ok((asked.into(), attached::setup::run(kind, &invocation(asked), action)?));
+        return Ok((asked.into(), thin::setup::run(kind, &invocation(asked), action)?));
     }
     let of_kind: Vec<_> = config.hosts.iter().filter(|(_, host)| host.kind() == asked).collect();
     let (name, host) = match (config.hosts.get_key_value(asked), &of_kind[..]) {

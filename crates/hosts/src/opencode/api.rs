@@ -8,7 +8,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::Config;
-use crate::{driver::Undelivered, http};
+use crate::driver::Undelivered;
 
 const ANSWERS_WITHIN: Duration = Duration::from_secs(7);
 /// A page of a transcript holds its attachments.
@@ -73,7 +73,8 @@ impl Api {
             }
         };
         let url = parse_url(&url).map_err(|why| Error::Away(format!("its address {why}")))?;
-        let client = http::client(&url).map_err(|error| Error::Away(format!("cannot make an HTTP client: {error}")))?;
+        let client =
+            lookout_http::client(&url).map_err(|error| Error::Away(format!("cannot make an HTTP client: {error}")))?;
         let mut api = Self { client, url, password, pid: 0, version: String::new() };
         let info = match api.get(&["api", "info"], &[]).await {
             Err(away @ Error::Away(_)) => return Err(away),

@@ -11,20 +11,16 @@ use std::{
 };
 
 use lookout_core::Options;
+use lookout_protocol::{
+    Client, Error, Home, Result, client,
+    request::{Claim, Command, Whom},
+    view::{GoalView, StatusView},
+};
+use lookout_ui::style::{FAINT, STRONG, paint};
 use nix::sys::signal::{SigSet, Signal};
 use serde_json::{Value, json};
 
-use super::{
-    Printer,
-    style::{FAINT, STRONG, paint},
-};
-use crate::{
-    client::{self, Client},
-    error::{Error, Result},
-    home::Home,
-    protocol::{Claim, Command, Whom},
-    view::{GoalView, StatusView},
-};
+use super::Printer;
 
 const ENDS_WITHIN: Duration = Duration::from_secs(14);
 const TURN_TAKES: Duration = Duration::from_millis(200);

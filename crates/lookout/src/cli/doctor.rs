@@ -4,17 +4,15 @@ use std::time::Duration;
 
 use lookout_check::Cancel;
 use lookout_core::JudgePrompt;
-use lookout_hosts::{Cursors, HostConfig, Link};
+use lookout_evidence::judge::Judge;
+use lookout_hosts::{Cursors, HostConfig, Link, thin::Kind};
+use lookout_protocol::{Client, Result, request::Command, view::StatusView};
+use lookout_service::{Config, Store};
+use lookout_ui::style::{BAD, CAUTION, GOOD, PLAIN, STRONG, paint};
 use serde::Serialize;
 
-use super::{
-    Printer,
-    style::{BAD, CAUTION, GOOD, PLAIN, STRONG, paint},
-};
-use crate::{
-    attached::Kind, client::Client, config::Config, error::Result, judge::Judge, protocol::Command, setup,
-    store::Store, view::StatusView,
-};
+use super::Printer;
+use crate::setup;
 
 const ANSWERS_WITHIN: Duration = Duration::from_secs(10);
 const JUDGE_TRIAL: &str =

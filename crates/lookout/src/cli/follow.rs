@@ -8,19 +8,19 @@ use std::{
 };
 
 use lookout_core::{Status, text, units};
-use serde_json::json;
-
-use super::{
-    Printer, page,
-    style::{CAUTION, FAINT, PLAIN, STRONG, local, of_status, paint},
-};
-use crate::{
-    client::{Answers, Client},
-    error::{Error, Result},
-    protocol::Command,
-    round,
+use lookout_protocol::{
+    Client, Error, Result,
+    client::Answers,
+    request::Command,
     view::{EventView, GoalView},
 };
+use lookout_ui::{
+    page,
+    style::{CAUTION, FAINT, PLAIN, STRONG, local, of_status, paint},
+};
+use serde_json::json;
+
+use super::Printer;
 
 const TICK: Duration = Duration::from_millis(200);
 const FIRST_ANSWER_WITHIN: Duration = Duration::from_secs(120);
@@ -138,7 +138,8 @@ pub(super) fn logs(client: &Client, goal: String, follow: bool, printer: Printer
     let mut open: Option<(PathBuf, File)> = None;
     loop {
         let is_last_look = !follow || !watch.goal.status.is_open();
-        let latest = round::latest_log(&folder).filter(|latest| open.as_ref().is_none_or(|(path, _)| path != latest));
+        let latest =
+            lookout_evidence::latest_log(&folder).filter(|latest| open.as_ref().is_none_or(|(path, _)| path != latest));
         let mut reader_is_there = open.as_mut().is_none_or(|(path, file)| print_new(&watch.goal, path, file, printer));
         if let Some(path) = latest {
             let file = File::open(&path).map_err(Error::cannot(format_args!("read {}", path.display())))?;

@@ -5,9 +5,6 @@ mod assets;
 mod demo;
 mod doctor;
 mod follow;
-mod page;
-pub(crate) mod slash;
-mod style;
 mod tables;
 mod top;
 
@@ -18,21 +15,22 @@ use std::{
 };
 
 use clap::Parser;
-use lookout_core::{MAX_TEXT_BYTES, Options, Spec, environment::Environment, text};
+use lookout_core::{MAX_TEXT_BYTES, Options, Spec, text};
+use lookout_hosts::{Offline, caller, hook, thin};
+use lookout_protocol::{
+    Client, Error, Home, Result,
+    request::{Command, Whom},
+    view::{AgentView, GoalView, StatusView},
+};
+use lookout_ui::{page, style, terms::environment, tools};
 use serde::Serialize;
 use serde_json::json;
 
 use self::args::{Cli, ServiceAction, Verb};
-use crate::{
-    attached,
-    client::{self, Client},
-    error::{Error, Result},
-    home::Home,
-    hook, install, mcp,
-    protocol::{Command, Whom},
-    service, setup,
-    view::{AgentView, GoalView, StatusView},
-};
+use crate::{install, mcp, setup};
+
+const OFFLINE: Offline =
+    Offline { start_service: lookout_service::start_detached, stop_matters: lookout_service::stop_matters };
 
 pub(crate) fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
@@ -77,19 +75,19 @@ impl Printer {
 fn run(cli: Cli) -> Result<u8> {
     let home = Home::new(cli.home.as_deref());
     if let Verb::Hook { host, dialect } = &cli.command {
-        hook::run(home, host.as_deref(), *dialect);
+        hook::run(home, OFFLINE, host.as_deref(), *dialect);
         return Ok(0);
     }
     let home = home?;
-    let claim = client::claim(cli.caller).or_else(|| attached::hooks::caller(&home));
+    let claim = caller::claim(cli.caller).or_else(|| thin::hooks::caller(&home));
     let client = Client::new(home, claim);
     let printer = Printer { json: cli.json };
     let control = |command| client.ask(command).map(|goal| printer.print(&goal, page::outcome));
     match cli.command {
         Verb::Hook { .. } => {}
-        Verb::Serve => service::serve(client.home)?,
-        Verb::Acp { agent } => return attached::acp::run(client.home, &agent),
-        Verb::Pi { session } => attached::pi::run(client.home, &session),
+        Verb::Serve => lookout_service::serve(client.home)?,
+        Verb::Acp { agent } => return thin::acp::run(client.home, OFFLINE, &agent),
+        Verb::Pi { session } => thin::pi::run(client.home, OFFLINE, &session),
         Verb::Mcp { host } => mcp::serve(client, host)?,
         Verb::Tool { name } => mcp::once(&client, name.as_deref())?,
         Verb::Setup { host, dry_run, remove } => {
@@ -124,7 +122,7 @@ fn run(cli: Cli) -> Result<u8> {
         Verb::Clear { goal } => control(Command::Clear { goal })?,
         Verb::Report { status, note } => {
             let kind = status.into();
-            printer.print(&client.ask(Command::Report { kind, note })?, |goal| mcp::reported(goal, kind));
+            printer.print(&client.ask(Command::Report { kind, note })?, |goal| tools::reported(goal, kind));
         }
         Verb::Edit { goal, text, terms } => {
             let options = Box::new(terms.into_options(text.map(read_text).transpose()?));
@@ -168,18 +166,4 @@ fn read_text(text: String) -> Result<String> {
     }
     String::from_utf8(bytes)
         .map_err(|_| Error::Usage("standard input is not UTF-8 text; save the goal as UTF-8".into()))
-}
-
-fn environment(options: &Options) -> Result<Environment> {
-    let allowed = options.env.as_deref().unwrap_or_default();
-    let environment = client::environment(allowed);
-    match allowed.iter().find(|name| !environment.variables.contains_key(*name)) {
-        Some(name) => {
-            let name = name.split('=').next().unwrap_or_default();
-            Err(Error::Usage(format!(
-                "--env takes the name of an exported variable; export {name}, and give `--env {name}`"
-            )))
-        }
-        None => Ok(environment),
-    }
 }

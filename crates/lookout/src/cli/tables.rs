@@ -1,11 +1,10 @@
 //! `status`, `agents` and `list`, for people.
 
 use lookout_core::{AgentState, text, units};
-
-use super::style::{
+use lookout_protocol::view::{AgentView, GoalView, StatusView};
+use lookout_ui::style::{
     BAD, CAUTION, FAINT, GOOD, PLAIN, STRONG, cell, field, of_status, optional, paint, relative, table,
 };
-use crate::view::{AgentView, GoalView, StatusView};
 
 const MAX_GOAL_BYTES: usize = 48;
 

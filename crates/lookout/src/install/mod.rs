@@ -5,13 +5,8 @@ mod systemd;
 
 use std::{fs, path::PathBuf, process::Command};
 
-use crate::{
-    client::Client,
-    config::Config,
-    error::{Error, Result},
-    protocol,
-    view::StatusView,
-};
+use lookout_protocol::{Client, Error, Result, request, view::StatusView};
+use lookout_service::Config;
 
 /// What the service needs of this shell: where the files are, and where the hosts' and the config's programs are.
 const KEPT_VARIABLES: [&str; 4] = ["PATH", "CODEX_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"];
@@ -65,7 +60,7 @@ pub(crate) fn run(client: &Client, install: bool) -> Result<Vec<String>> {
         return Ok(vec![stopped, format!("Removed {file}. Your goals stay in {}.", home.state.display())]);
     }
     Config::load(&home.config)?;
-    if let Ok(running) = client.ask::<StatusView>(protocol::Command::Status)
+    if let Ok(running) = client.ask::<StatusView>(request::Command::Status)
         && !manager.file.exists()
     {
         return Err(Error::Failed(format!(

@@ -1,8 +1,10 @@
 //! `lookout mcp`: the goal tools over standard input and output. This is the only file that knows the SDK.
 
 mod once;
-mod tools;
 
+use lookout_hosts::{hook, thin::Kind};
+use lookout_protocol::{Client, Error, Result};
+use lookout_ui::tools;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
@@ -13,16 +15,7 @@ use rmcp::{
 };
 use serde_json::Value;
 
-pub(crate) use self::{
-    once::once,
-    tools::{definitions, reported},
-};
-use crate::{
-    attached::Kind,
-    client::Client,
-    error::{Error, Result},
-    hook,
-};
+pub(crate) use self::once::once;
 
 struct Server {
     client: Client,

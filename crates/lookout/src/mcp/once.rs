@@ -2,13 +2,9 @@
 
 use std::io::{Read, Write};
 
+use lookout_protocol::{Client, Error, Result};
+use lookout_ui::tools;
 use serde_json::{Value, json};
-
-use super::tools;
-use crate::{
-    client::Client,
-    error::{Error, Result},
-};
 
 const MAX_ARGUMENT_BYTES: u64 = 1024 * 1024;
 

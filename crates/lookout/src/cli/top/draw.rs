@@ -1,6 +1,8 @@
 //! Draws the board. Nothing is told by colour alone.
 
 use lookout_core::{Status, text, units};
+use lookout_protocol::view::{GoalView, TurnView};
+use lookout_ui::page;
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
@@ -10,10 +12,6 @@ use ratatui::{
 };
 
 use super::Board;
-use crate::{
-    cli::page,
-    view::{GoalView, TurnView},
-};
 
 const BAR_CELLS: usize = 8;
 const STRIP_TURNS: usize = 10;

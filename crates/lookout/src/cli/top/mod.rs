@@ -9,19 +9,13 @@ use std::{
 };
 
 use lookout_core::{GoalId, text};
+use lookout_protocol::{Client, Error, Result, request::Command, view::GoalView};
 use ratatui::{
     crossterm::event::{self, Event, KeyCode, KeyModifiers},
     widgets::TableState,
 };
 
 use super::{Printer, tables};
-use crate::{
-    client::Client,
-    error::{Error, Result},
-    protocol::Command,
-    round,
-    view::GoalView,
-};
 
 const REFRESH_EVERY: Duration = Duration::from_millis(500);
 /// More than a screen holds of the end of a log.
@@ -110,7 +104,7 @@ impl Board {
 }
 
 fn end_of_log(client: &Client, goal: GoalId) -> Option<String> {
-    let mut log = File::open(round::latest_log(&client.home.goal_folder(goal))?).ok()?;
+    let mut log = File::open(lookout_evidence::latest_log(&client.home.goal_folder(goal))?).ok()?;
     log.seek(SeekFrom::Start(log.metadata().ok()?.len().saturating_sub(OUTPUT_BYTES))).ok()?;
     let mut bytes = Vec::new();
     log.take(OUTPUT_BYTES).read_to_end(&mut bytes).ok()?;

@@ -1,0 +1,84 @@
+//! One log for each round, named for its number. A log that cannot be written fails no check.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use lookout_check::{Ending, Finished, Log};
+use lookout_core::Run;
+
+/// A goal's older logs are deleted.
+const KEPT_LOGS: usize = 100;
+
+pub fn latest_log(goal_dir: &Path) -> Option<PathBuf> {
+    runs(goal_dir).max().map(|run| path(goal_dir, run))
+}
+
+fn runs(goal_dir: &Path) -> impl Iterator<Item = Run> {
+    let entries = fs::read_dir(goal_dir).into_iter().flatten().map_while(Result::ok);
+    entries.filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".log")?.parse().ok())
+}
+
+fn path(goal_dir: &Path, run: Run) -> PathBuf {
+    goal_dir.join(format!("{run}.log"))
+}
+
+pub(crate) struct RoundLog {
+    path: PathBuf,
+    log: Option<Log>,
+    in_mid_line: bool,
+}
+
+impl RoundLog {
+    pub(crate) fn create(goal_dir: &Path, run: Run) -> Self {
+        let mut older: Vec<Run> = runs(goal_dir).filter(|&other| other != run).collect();
+        older.sort_unstable();
+        for &stale in older.iter().rev().skip(KEPT_LOGS - 1) {
+            let _ = fs::remove_file(path(goal_dir, stale));
+        }
+        let path = path(goal_dir, run);
+        let log = Log::create(&path).inspect_err(|error| tracing::warn!("cannot create {}: {error}", path.display()));
+        Self { log: log.ok(), path, in_mid_line: false }
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn write(&mut self, bytes: &[u8]) {
+        if let Some((log, &last)) = self.log.as_mut().zip(bytes.last()) {
+            log.write(bytes);
+            self.in_mid_line = last != b'\n';
+        }
+    }
+
+    /// Writes a line of lookout's own.
+    pub(crate) fn line(&mut self, text: &str) {
+        let lead = if self.in_mid_line { "\n" } else { "" };
+        self.write(format!("{lead}{text}\n").as_bytes());
+    }
+
+    /// Says what the output alone would not show.
+    pub(crate) fn note_ending(&mut self, finished: &Finished) {
+        match finished.ending {
+            Ending::Exited(_) if finished.stopped == 0 => {}
+            Ending::Exited(_) => {
+                self.line(&format!("[lookout: processes left running, and stopped: {}]", finished.stopped))
+            }
+            Ending::Signalled(signal) => self.line(&format!("[lookout: killed by signal {signal}]")),
+            Ending::TimedOut => self.line("[lookout: timed out]"),
+            Ending::Cancelled => self.line("[lookout: cancelled]"),
+        }
+        if finished.unkillable > 0 {
+            tracing::warn!("a check left processes that cannot be killed; its log is {}", self.path.display());
+            self.line(&format!("[lookout: processes that could not be killed: {}]", finished.unkillable));
+        }
+    }
+
+    pub(crate) fn finish(self) {
+        if let Some(Err(error)) = self.log.map(Log::finish) {
+            tracing::warn!("cannot write {}: {error}", self.path.display());
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! How a client talks to the service: where its socket is, what can be asked, and what the answers look like.
+
+pub mod client;
+mod error;
+mod home;
+pub mod request;
+pub mod view;
+
+pub use client::Client;
+pub use error::{Error, Result};
+pub use home::Home;

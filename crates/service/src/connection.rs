@@ -1,0 +1,223 @@
+//! The control socket: who may connect, and how each request is answered.
+
+use std::{path::PathBuf, rc::Rc, sync::Arc, time::Duration};
+
+use lookout_core::{AgentId, Caller, GoalId, Refusal, Stop};
+use lookout_hosts::Follow;
+use lookout_protocol::{
+    Error, Result,
+    request::{Command, Identity, Request},
+    view::AgentView,
+};
+use serde::Serialize;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::{UnixListener, UnixStream},
+    sync::{Semaphore, oneshot},
+    time::timeout,
+};
+
+use crate::state::Service;
+
+const MAX_CONNECTIONS: usize = 4096;
+const MAX_REQUEST_BYTES: u64 = 4 * 1024 * 1024;
+/// A client that neither writes its request nor reads its answer is dropped after this long.
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
+/// `pause` and `clear` wait no longer than this for hosts' logs.
+const URGENT_CATCH_UP: Duration = Duration::from_millis(100);
+/// After a failure to accept, as when the service is out of file descriptors.
+const ACCEPT_AGAIN_AFTER: Duration = Duration::from_millis(100);
+
+pub(crate) async fn accept(service: Rc<Service>, listener: UnixListener) {
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    loop {
+        let slot = slots.clone().acquire_owned().await;
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(ACCEPT_AGAIN_AFTER).await;
+            continue;
+        };
+        let Some(peer) = stream.peer_cred().ok().filter(|peer| peer.uid() == nix::unistd::geteuid().as_raw()) else {
+            continue;
+        };
+        let mut connection = Connection { service: service.clone(), stream, pid: peer.pid() };
+        tokio::task::spawn_local(async move {
+            let _slot = slot;
+            if let Err(error) = connection.serve().await {
+                // The client may be gone, which may be the error.
+                let _ = connection.write(&Err::<(), _>(error)).await;
+            }
+        });
+    }
+}
+
+struct Connection {
+    service: Rc<Service>,
+    stream: UnixStream,
+    pid: Option<i32>,
+}
+
+impl Connection {
+    async fn read(&mut self) -> Result<Request> {
+        let mut line = Vec::new();
+        let mut reader = BufReader::new((&mut self.stream).take(MAX_REQUEST_BYTES));
+        timeout(CLIENT_TIMEOUT, reader.read_until(b'\n', &mut line))
+            .await
+            .map_err(Error::cannot("read the request"))?
+            .ok();
+        serde_json::from_slice(&line).map_err(|error| {
+            Error::Failed(format!(
+                "the service cannot read this request ({error}); if lookout was upgraded, restart the service"
+            ))
+        })
+    }
+
+    async fn write(&mut self, answer: &Result<impl Serialize>) -> Result<()> {
+        let mut line = serde_json::to_vec(answer).map_err(Error::cannot("answer"))?;
+        line.push(b'\n');
+        timeout(CLIENT_TIMEOUT, self.stream.write_all(&line))
+            .await
+            .map_err(Error::cannot("answer"))?
+            .map_err(Error::cannot("answer"))
+    }
+
+    async fn answer(&mut self, answer: impl Serialize) -> Result<()> {
+        self.write(&Ok(answer)).await
+    }
+
+    async fn hung_up(&mut self) {
+        while self.stream.read(&mut [0]).await.is_ok_and(|read| read > 0) {}
+    }
+
+    fn is_from_check(&self) -> bool {
+        self.pid.is_none_or(|pid| lookout_check::descends_from_check(pid, &self.service.check_tag()))
+    }
+
+    async fn serve(&mut self) -> Result<()> {
+        let Request { identity, command } = self.read().await?;
+        let service = self.service.clone();
+        let reads_only = matches!(
+            command,
+            Command::Status
+                | Command::Agents
+                | Command::List { .. }
+                | Command::Show { .. }
+                | Command::Watch { .. }
+                | Command::Board
+                | Command::Events { .. }
+        );
+        if !reads_only {
+            service.recover();
+        }
+        match command {
+            Command::Tell(_) | Command::Attend { .. } if self.is_from_check() => return Err(Refusal::FromCheck.into()),
+            Command::Tell(telling) => return self.answer(service.tell(&identity, telling)?).await,
+            Command::Attend { alias } => return self.attend(&identity, alias).await,
+            Command::Stop { stop, log } => return self.hold(&identity, stop, log).await,
+            Command::Pause { .. } | Command::Clear { .. } => {
+                drop(timeout(URGENT_CATCH_UP, service.catch_up(&command, &identity)).await)
+            }
+            _ => service.catch_up(&command, &identity).await,
+        }
+        let caller =
+            if !reads_only && self.is_from_check() { Caller::Check } else { service.caller(&identity).await? };
+        let find = |goal: &str| service.find_goal(goal, &caller, &identity);
+        let goal = match command {
+            Command::Status => return self.answer(service.status().await?).await,
+            Command::Agents => {
+                return self.answer(service.agents().await.into_iter().map(AgentView::from).collect::<Vec<_>>()).await;
+            }
+            Command::List { all } => return self.answer(service.list(&caller, all)?).await,
+            Command::Board => return self.answer(service.board()?).await,
+            Command::Events { after, wait } => return self.answer(service.events(after, wait).await?).await,
+            Command::Watch { goal } => return self.watch(find(&goal)?.id).await,
+            Command::Stop { .. } | Command::Tell(_) | Command::Attend { .. } => return Ok(()),
+            Command::Show { goal } => service.show(find(&goal)?.id)?,
+            Command::Set { whom, options, environment } => {
+                service.set(&caller, &identity, whom, &options, environment).await?
+            }
+            Command::Edit { goal, options, environment } => {
+                service.edit(&caller, find(&goal)?, &options, environment).await?
+            }
+            Command::Resume { goal, reset_budget } => service.resume(&caller, &find(&goal)?, reset_budget).await?,
+            Command::Pause { goal } => {
+                let id = find(&goal)?.id;
+                service.control(id, |engine, _| engine.pause(&caller, id))?
+            }
+            Command::Clear { goal } => {
+                let id = find(&goal)?.id;
+                service.control(id, |engine, _| engine.clear(&caller, id))?
+            }
+            Command::Report { kind, note } => {
+                service.show(service.step(|engine, _| engine.report(&caller, kind, &note))??)?
+            }
+        };
+        self.answer(goal).await
+    }
+
+    async fn watch(&mut self, id: GoalId) -> Result<()> {
+        let mut changes = self.service.changes.subscribe();
+        loop {
+            let goal = self.service.show(id)?;
+            let ended = !goal.status.is_open();
+            self.answer(goal).await?;
+            if ended {
+                return Ok(());
+            }
+            tokio::select! {
+                () = async { while changes.recv().await.is_ok_and(|changed| changed != id) {} } => {}
+                () = self.hung_up() => return Ok(()),
+            }
+        }
+    }
+
+    async fn attend(&mut self, identity: &Identity, alias: Option<String>) -> Result<()> {
+        let service = self.service.clone();
+        let agent = service.attached_agent(identity)?;
+        let mut changes = service.changes.subscribe();
+        let _present = service.arrive(&agent, alias);
+        let concerns_it = |id| match service.engine(|engine| engine.open_goal(id).map(|goal| goal.agent.clone())) {
+            Some(owner) => owner.as_ref() == Some(&agent),
+            None => service.store.newest_goal(&agent).is_ok_and(|goal| goal.is_some_and(|goal| goal.id == id)),
+        };
+        loop {
+            self.answer(()).await?;
+            tokio::select! {
+                () = async { while changes.recv().await.is_ok_and(|changed| !concerns_it(changed)) {} } => {}
+                () = self.hung_up() => return Ok(()),
+            }
+        }
+    }
+
+    /// The agent whose stop this is, with its log read, if the stop can matter.
+    async fn stopping_agent(&self, identity: &Identity, log: Option<PathBuf>) -> Result<Option<AgentId>> {
+        let service = &self.service;
+        for agent in identity.claim.as_ref().map(|claim| service.claimants(claim)).transpose()?.unwrap_or_default() {
+            let how = Follow { log: log.clone(), stopping: true, ..Follow::default() };
+            if service.engine(|engine| engine.cares_about_stop(&agent, None))
+                && !self.is_from_check()
+                && service.follow(&agent, how).await
+            {
+                return Ok(Some(agent));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn hold(&mut self, identity: &Identity, mut stop: Stop, log: Option<PathBuf>) -> Result<()> {
+        let Some(agent) = self.stopping_agent(identity, log).await? else { return self.answer(None::<String>).await };
+        let (service, id) = (self.service.clone(), stop.id.clone());
+        service.name_turn(&agent, &mut stop.turn);
+        let (answer, answered) = oneshot::channel();
+        service.work.borrow_mut().holds.insert(id.clone(), answer);
+        service
+            .step(|engine, _| engine.stop(&agent, stop))
+            .inspect_err(|_| drop(service.work.borrow_mut().holds.remove(&id)))?;
+        tokio::select! {
+            text = answered => self.answer(text.map_err(|_| Error::Unavailable("the service is starting again".into()))?).await,
+            () = self.hung_up() => {
+                service.work.borrow_mut().holds.remove(&id);
+                service.step(|engine, _| engine.stop_abandoned(&agent, &id))
+            }
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Carries out what a saved step asks for, and brings each result back as an input.
+
+use std::{rc::Rc, time::Duration};
+
+use lookout_check::{Cancel, Sandbox};
+use lookout_core::{Body, Delivery, Effect, GoalId, Jail, JudgeAnswer, JudgePrompt, Message, Notice, Plan, Run, Spend};
+use lookout_evidence::round::{self, Done, Setting};
+use lookout_hosts::Permit;
+use serde_json::json;
+use tokio::task::{spawn_blocking, spawn_local};
+
+use crate::{
+    crash,
+    state::{Service, Task},
+};
+
+const NOTIFY_TIMEOUT: Duration = Duration::from_secs(30);
+const FIRST_NOTIFY_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_NOTIFY_RETRY: Duration = Duration::from_secs(600);
+
+/// Stops a blocking command when the task that waits for it is dropped.
+struct CancelOnDrop(Cancel);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
+async fn cancellable<T: Send + 'static>(work: impl FnOnce(&Cancel) -> T + Send + 'static) -> Result<T, String> {
+    let guard = CancelOnDrop(Cancel::new().map_err(|error| error.to_string())?);
+    let cancel = guard.0.clone();
+    spawn_blocking(move || work(&cancel)).await.map_err(|error| error.to_string())
+}
+
+impl Service {
+    pub(crate) fn act(self: &Rc<Self>, effect: Effect) {
+        let mut work = self.work.borrow_mut();
+        match effect {
+            Effect::StartRound(plan) => {
+                work.rounds.insert(plan.goal, Task(spawn_local(self.clone().check(plan)).abort_handle()));
+            }
+            Effect::AskJudge { goal, run, prompt } => {
+                work.rounds.insert(goal, Task(spawn_local(self.clone().ask_judge(goal, run, prompt)).abort_handle()));
+            }
+            Effect::StopRound(goal) => drop(work.rounds.remove(&goal)),
+            Effect::Answer { stop, text } => {
+                // A hook that has gone asks again under the same id, if it can.
+                work.holds.remove(&stop).map(|hook| hook.send(text));
+            }
+            Effect::Send(message) => {
+                crash::point("before-send");
+                let (permit, in_doubt) = (Permit::default(), work.in_doubt.remove(&message.id));
+                work.permits.insert(message.id.clone(), permit.clone());
+                if let Body::Notice(notice) = message.body.clone() {
+                    spawn_local(self.clone().notify(message, notice, permit));
+                } else if let Some(host) = work.hosts.get(message.agent.host()).cloned() {
+                    spawn_local(async move { host.send(message, permit, in_doubt).await });
+                }
+            }
+        }
+    }
+
+    /// The same for every run of the service on this store, so that a check is known for one after a restart too.
+    pub(crate) fn check_tag(&self) -> String {
+        self.home.store().to_string_lossy().into()
+    }
+
+    async fn check(self: Rc<Self>, plan: Plan) {
+        let done = self
+            .run_round(plan.clone())
+            .await
+            .unwrap_or_else(|error| Some(Done { result: Err(error), new_baseline: None }));
+        let Some(done) = done else { return };
+        crash::point("after-check");
+        // A turn that began during the check makes its verdict void, even if the host's hint of it is still on its way.
+        self.catch_up_with(plan.agent.host()).await;
+        // A failure to save is logged by the step, and the round runs again afterwards.
+        let _ = self.step(|engine, extras| {
+            extras.baseline = done.new_baseline.map(|baseline| (plan.goal, baseline));
+            engine.round_ended(plan.goal, plan.run, done.result);
+        });
+    }
+
+    async fn run_round(&self, plan: Plan) -> Result<Option<Done>, String> {
+        let cannot_start = |why: String| format!("its check cannot start\n{why}");
+        let slot = self.check_slots.clone().acquire_owned().await;
+        let sandbox = match (&plan.jail, self.host(plan.agent.host())) {
+            (Jail::None, _) => Sandbox::None,
+            (Jail::Workspace, _) => Sandbox::Workspace,
+            (Jail::Host(state), Some(host)) => {
+                let wrapper = host.wrapper(state.clone(), plan.folder.clone().unwrap_or_default()).await;
+                let wrapper = wrapper.unwrap_or_else(|| Err("its host has stopped".into()));
+                Sandbox::Wrapper(wrapper.map_err(|why| format!("its check cannot run in the agent's sandbox\n{why}"))?)
+            }
+            (Jail::Host(_), None) => return Ok(None),
+        };
+        let environment = self.store.environment(plan.goal).map_err(|error| cannot_start(error.to_string()))?;
+        let setting = Setting {
+            goal_dir: self.home.goal_folder(plan.goal),
+            // By agent, so that a replaced goal's check has stopped before the new goal's starts.
+            lock: self.home.lock(&blake3::hash(plan.agent.as_str().as_bytes()).to_hex()[..32]),
+            tag: self.check_tag(),
+            env: environment.unwrap_or_default().variables,
+            baseline: self.store.baseline(plan.goal).map_err(|error| cannot_start(error.to_string()))?,
+            sandbox,
+        };
+        let round = move |cancel: &Cancel| {
+            // A cancelled check keeps its slot until it has really stopped.
+            let _slot = slot;
+            round::run(&plan, setting, cancel)
+        };
+        cancellable(round).await.map_err(cannot_start)
+    }
+
+    async fn ask_judge(self: Rc<Self>, goal: GoalId, run: Run, prompt: JudgePrompt) {
+        let answer = match &self.config().judge {
+            Some(judge) => {
+                let _slot = self.check_slots.acquire().await;
+                judge.ask(&prompt).await
+            }
+            None => JudgeAnswer { text: Err("no judge is configured any more".into()), spend: Spend::default() },
+        };
+        if let Some(host) = self.engine(|engine| engine.open_goal(goal).map(|goal| goal.host().to_owned())) {
+            self.catch_up_with(&host).await;
+        }
+        let _ = self.step(|engine, _| engine.judge_answered(goal, run, answer));
+    }
+
+    async fn notify(self: Rc<Self>, message: Message, notice: Notice, permit: Permit) {
+        let object = json!({
+            "id": message.id, "event": if notice.status.is_open() { "needs_person" } else { "ended" },
+            "goal": message.goal, "agent": message.agent, "name": notice.name, "status": notice.status,
+            "reason": notice.reason, "done_when": notice.done_when, "warnings": notice.warnings, "text": notice.text,
+        });
+        let mut pause = FIRST_NOTIFY_RETRY;
+        while let Some(command) = self.config().notify.clone() {
+            let line = format!("{object}\n").into_bytes();
+            match cancellable(move |cancel| lookout_check::feed(&command, line, NOTIFY_TIMEOUT, cancel)).await.flatten()
+            {
+                Ok(_) => break,
+                Err(why) => tracing::warn!("the notify command failed, and is tried again in {pause:?}: {why:?}"),
+            }
+            tokio::select! {
+                () = tokio::time::sleep(pause) => pause = (pause * 2).min(LONGEST_NOTIFY_RETRY),
+                () = permit.revoked() => return,
+            }
+        }
+        let _ = self.step(|engine, _| engine.delivered(&message.id, Delivery::Taken));
+    }
+}

@@ -1,0 +1,23 @@
+//! The service, as a library: it feeds the core with events and commands, saves each step, and carries out its effects.
+
+mod catch_up;
+mod commands;
+mod config;
+mod connection;
+mod crash;
+mod detached;
+mod effects;
+mod lock;
+mod lookup;
+mod reports;
+mod retention;
+mod serve;
+mod state;
+mod store;
+mod supervisor;
+mod thin_clients;
+
+pub use config::Config;
+pub use detached::start_detached;
+pub use serve::serve;
+pub use store::{Store, stop_matters};

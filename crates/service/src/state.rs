@@ -1,0 +1,214 @@
+//! The service's state, and the one way to change it: a step that is saved before anything acts on it.
+//!
+//! A step that cannot be saved is handled as a crash is. All work stops, and starts again from what the store has.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::{BTreeMap, HashMap, HashSet},
+    rc::Rc,
+    sync::Arc,
+};
+
+use lookout_core::{Engine, GoalId, Millis, Reading, Step};
+use lookout_hosts::{HostHandle, Permit, now, thin::Kind};
+use lookout_protocol::{Error, Home, Result};
+use tokio::{
+    sync::{Notify, Semaphore, broadcast, mpsc, oneshot},
+    task::{AbortHandle, spawn_local},
+};
+
+use crate::{
+    config::Config,
+    reports::QUEUED_REPORTS,
+    store::{Extras, Store},
+    thin_clients::Attendance,
+};
+
+/// A watcher that falls further behind looks at its goal again.
+const QUEUED_CHANGES: usize = 1024;
+
+pub(crate) struct Service {
+    pub home: Home,
+    config: RefCell<Rc<Config>>,
+    pub store: Store,
+    pub started_at: Millis,
+    pub check_slots: Arc<Semaphore>,
+    pub changes: broadcast::Sender<GoalId>,
+    pub stepped: Notify,
+    /// Goes up for as long as some host is catching up.
+    pub backlog_read: Cell<u64>,
+    pub work: RefCell<Work>,
+    pub attendance: Attendance,
+    engine: RefCell<Engine>,
+    /// Of the step that has begun. They are saved or dropped together with what the engine has of it.
+    extras: RefCell<Extras>,
+    fault: RefCell<Option<String>>,
+}
+
+/// All that is under way. Dropping it stops it.
+#[derive(Default)]
+pub(crate) struct Work {
+    pub hosts: BTreeMap<String, HostHandle>,
+    pub rounds: HashMap<GoalId, Task>,
+    pub permits: HashMap<String, Permit>,
+    /// The messages that were in the outbox already, and so may have been sent.
+    pub in_doubt: HashSet<String>,
+    pub holds: HashMap<String, oneshot::Sender<Option<String>>>,
+    _reader: Option<Task>,
+}
+
+pub(crate) struct Task(pub AbortHandle);
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+impl Drop for Work {
+    fn drop(&mut self) {
+        self.permits.values().for_each(Permit::revoke);
+    }
+}
+
+impl Service {
+    pub(crate) fn new(home: Home, config: Config, store: Store) -> Rc<Self> {
+        Rc::new(Self {
+            check_slots: Arc::new(Semaphore::new(config.max_parallel)),
+            home,
+            config: RefCell::new(config.into()),
+            store,
+            started_at: now(),
+            changes: broadcast::channel(QUEUED_CHANGES).0,
+            stepped: Notify::new(),
+            backlog_read: Cell::new(0),
+            work: RefCell::default(),
+            attendance: Attendance::default(),
+            engine: RefCell::default(),
+            extras: RefCell::default(),
+            fault: RefCell::default(),
+        })
+    }
+
+    pub(crate) fn config(&self) -> Rc<Config> {
+        self.config.borrow().clone()
+    }
+
+    /// Puts a new config in force. Running checks go on, unless the hosts have changed: then they run again.
+    pub(crate) fn reconfigure(self: &Rc<Self>, new: Config) {
+        let (old, new) = (self.config.replace(new.into()), self.config());
+        self.check_slots.add_permits(new.max_parallel.saturating_sub(old.max_parallel));
+        let fewer =
+            self.check_slots.clone().acquire_many_owned(old.max_parallel.saturating_sub(new.max_parallel) as u32);
+        spawn_local(async { fewer.await.map(tokio::sync::OwnedSemaphorePermit::forget) });
+        self.engine.borrow_mut().configure(new.judge.is_some(), new.notify.is_some());
+        if new.hosts != old.hosts && self.fault().is_none() {
+            self.detach();
+            self.fault.replace(self.attach().err().map(|error| error.to_string()));
+            self.stepped.notify_one();
+        }
+    }
+
+    /// Loads the engine from the store, and starts the hosts from their stored cursors.
+    pub(crate) fn attach(self: &Rc<Self>) -> Result<()> {
+        let in_doubt = self.load()?;
+        let (reports, inbox) = mpsc::channel(QUEUED_REPORTS);
+        let mut hosts = BTreeMap::new();
+        for (name, config) in &self.config().hosts {
+            let host = config.start(name, self.store.cursors(name)?, reports.clone());
+            hosts.insert(name.clone(), host.map_err(Error::cannot(format_args!("start the host {name}")))?);
+        }
+        let mut work = self.work.borrow_mut();
+        (work.hosts, work.in_doubt) = (hosts, in_doubt);
+        work._reader = Some(Task(spawn_local(self.clone().read_reports(inbox)).abort_handle()));
+        Ok(())
+    }
+
+    /// Returns the ids in the outbox.
+    fn load(&self) -> Result<HashSet<String>> {
+        let snapshot = self.store.snapshot()?;
+        let outbox = snapshot.outbox.iter().map(|message| message.id.clone()).collect();
+        let mut engine = Engine::restore(snapshot, now());
+        engine.configure(self.config().judge.is_some(), self.config().notify.is_some());
+        self.config().hosts.iter().for_each(|(name, config)| engine.attach_host(name, config.capabilities()));
+        for kind in Kind::ALL.into_iter().filter(|kind| self.is_attached(kind.name())) {
+            engine.attach_host(kind.name(), kind.capabilities());
+            engine.set_reading(kind.name(), Reading::Current);
+        }
+        self.engine.replace(engine);
+        self.extras.take();
+        Ok(outbox)
+    }
+
+    pub(crate) fn detach(&self) {
+        self.work.take();
+    }
+
+    pub(crate) fn fault(&self) -> Option<String> {
+        self.fault.borrow().clone()
+    }
+
+    pub(crate) fn recover(self: &Rc<Self>) {
+        let can_save = || {
+            let mut meta = self.store.snapshot().ok()?.meta;
+            // SQLite writes nothing for a row that is unchanged.
+            meta.work_clock += 1;
+            self.store.save(&Step { meta, ..Step::default() }, &Extras::default()).ok()
+        };
+        if self.fault().is_some() && can_save().is_some() && self.attach().is_ok() {
+            self.fault.take();
+            tracing::info!("the store can be written again; carrying on from what it has");
+        }
+    }
+
+    pub(crate) fn engine<T>(&self, read: impl FnOnce(&Engine) -> T) -> T {
+        read(&self.engine.borrow())
+    }
+
+    pub(crate) fn hosts(&self) -> BTreeMap<String, HostHandle> {
+        self.work.borrow().hosts.clone()
+    }
+
+    pub(crate) fn host(&self, name: &str) -> Option<HostHandle> {
+        self.work.borrow().hosts.get(name).cloned()
+    }
+
+    /// Gives the engine an input that nobody waits for. Nothing comes of it until the next [`Service::step`].
+    pub(crate) fn begin_step<T>(&self, input: impl FnOnce(&mut Engine, &mut Extras) -> T) -> T {
+        let mut engine = self.engine.borrow_mut();
+        engine.advance(now());
+        input(&mut engine, &mut self.extras.borrow_mut())
+    }
+
+    /// Gives the engine an input, saves what comes of it, and then acts on that.
+    pub(crate) fn step<T>(self: &Rc<Self>, input: impl FnOnce(&mut Engine, &mut Extras) -> T) -> Result<T> {
+        let not_saved = |why: &str| Error::Unavailable(format!("nothing was saved: {why}"));
+        if let Some(fault) = self.fault() {
+            return Err(not_saved(&fault));
+        }
+        let result = self.begin_step(input);
+        let (step, extras) = (self.engine.borrow_mut().finish(), self.extras.take());
+        for permit in step.dropped.iter().filter_map(|id| self.work.borrow_mut().permits.remove(id)) {
+            permit.revoke();
+        }
+        self.stepped.notify_one();
+        if let Err(error) = self.store.save(&step, &extras) {
+            tracing::error!("{error}; nothing is checked or sent until it can be saved");
+            self.fault.replace(Some(error.to_string()));
+            self.detach();
+            // If even this fails, the engine is loaded again before it next takes a step.
+            let _ = self.load();
+            return Err(not_saved(&error.to_string()));
+        }
+        for happening in &step.history {
+            let agent = happening.agent.as_ref().map(lookout_core::AgentId::as_str);
+            tracing::info!(goal = %happening.goal, agent, "{}: {}", happening.event, happening.reason);
+        }
+        for goal in &step.goals {
+            // Nobody may be watching.
+            let _ = self.changes.send(goal.id);
+        }
+        step.effects.into_iter().for_each(|effect| self.act(effect));
+        Ok(result)
+    }
+}

@@ -1,0 +1,56 @@
+//! What systemd hears of the service: its log, its readiness, and that its loop still turns. Elsewhere, only a log.
+
+use std::{
+    io::IsTerminal,
+    os::{fd::AsFd, unix::fs::MetadataExt},
+};
+
+use sd_notify::NotifyState;
+use tracing_subscriber::{filter::LevelFilter, layer::SubscriberExt, util::SubscriberInitExt};
+
+/// The variable is inherited by whatever a service starts, so it counts only if it names this very stream.
+fn logs_to_journal() -> bool {
+    let stderr =
+        std::io::stderr().as_fd().try_clone_to_owned().and_then(|stream| std::fs::File::from(stream).metadata());
+    stderr.is_ok_and(|stream| std::env::var("JOURNAL_STREAM") == Ok(format!("{}:{}", stream.dev(), stream.ino())))
+}
+
+pub(crate) fn start_logging() {
+    let journal = logs_to_journal().then(tracing_journald::layer).and_then(Result::ok);
+    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    // A closed or full stderr must not take the service down with it.
+    let text = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .with_ansi(colour)
+        .log_internal_errors(false);
+    let text = journal.is_none().then_some(text);
+    tracing_subscriber::registry()
+        .with(LevelFilter::INFO)
+        .with(journal.map(|journal| journal.with_field_prefix(None)))
+        .with(text)
+        .init();
+}
+
+fn tell(state: NotifyState<'_>) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!("cannot notify the service manager: {error}");
+    }
+}
+
+pub(crate) fn ready() {
+    tell(NotifyState::Ready);
+}
+
+pub(crate) fn stopping() {
+    tell(NotifyState::Stopping);
+}
+
+/// Runs on the service's one thread, so a loop that hangs starves the watchdog.
+pub(crate) async fn feed_watchdog() {
+    let Some(limit) = sd_notify::watchdog_enabled() else { return };
+    loop {
+        tokio::time::sleep(limit / 3).await;
+        tell(NotifyState::Watchdog);
+    }
+}

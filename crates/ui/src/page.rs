@@ -1,0 +1,234 @@
+//! One goal, for people: how it stands, why, and what happens next.
+
+use lookout_core::{SandboxChoice, Status, text, units};
+use lookout_protocol::view::{CheckView, GoalView, TurnView};
+
+use crate::style::{
+    BAD, CAUTION, Cell, FAINT, GOOD, PLAIN, STRONG, cell, field, local, of_status, optional, paint, relative, table,
+};
+
+const DATE_AND_TIME: &str = "%Y-%m-%d %H:%M:%S %Z";
+/// `set` repeats only this much of a long goal.
+const MAX_ECHO_BYTES: usize = 300;
+const MAX_NAME_BYTES: usize = 80;
+
+fn agent(goal: &GoalView) -> String {
+    match (&goal.agent, goal.name.as_deref().map(|name| text::one_line(name, MAX_NAME_BYTES))) {
+        (Some(id), Some(name)) => format!("{name} ({id})"),
+        (Some(id), None) => id.to_string(),
+        (None, name) => format!("the upcoming task {}", name.unwrap_or_default()).trim_end().into(),
+    }
+}
+
+pub fn headline(goal: &GoalView) -> String {
+    format!(
+        "{} is {}: {}.\n",
+        paint(STRONG, goal.id),
+        paint(of_status(goal.status), goal.status),
+        paint(PLAIN, &goal.reason)
+    )
+}
+
+/// After a command, or at the end of a wait.
+pub fn outcome(goal: &GoalView) -> String {
+    let used = if goal.status.is_open() { String::new() } else { field("Used", PLAIN, used(goal)) };
+    headline(goal) + &used + &remarks(goal) + &next_step(goal)
+}
+
+pub fn just_set(goal: &GoalView, waiting: bool) -> String {
+    let mut page = terms(goal, if goal.duplicate == Some(true) { "was already set" } else { "is set" });
+    if !goal.wakeable && goal.status == Status::Active {
+        let who = if goal.lead.is_some() { "its lead" } else { "a person" };
+        page += &format!("lookout cannot wake this agent: if it is idle, {who} must start its next turn.\n");
+    }
+    if !waiting {
+        page += &format!("Follow it with `lookout wait {0}`, or stop it with `lookout pause {0}`.\n", goal.id);
+    }
+    page
+}
+
+pub fn terms(goal: &GoalView, what_happened: &str) -> String {
+    let page = format!("{} {what_happened} for {}.\n", paint(STRONG, goal.id), paint(PLAIN, agent(goal)));
+    page + &field("Goal", PLAIN, text::clip(&goal.done_when, MAX_ECHO_BYTES))
+        + &deciders(goal)
+        + &field("Limits", PLAIN, limits(goal))
+        + &headline(goal)
+}
+
+/// The page that a person reads in the morning.
+pub fn whole(goal: &GoalView) -> String {
+    let mut page = headline(goal) + &remarks(goal) + "\n" + &field("Goal", STRONG, &goal.done_when);
+    page += &goal.criteria.as_ref().map(|criteria| field("Criteria", PLAIN, criteria)).unwrap_or_default();
+    page += &deciders(goal);
+    page += &field("Agent", PLAIN, agent(goal));
+    let setter = goal.set_by.as_ref().map_or_else(|| "a person".into(), ToString::to_string);
+    let facts = [
+        ("Lead", goal.lead.as_ref().map(ToString::to_string)),
+        ("Folder", goal.folder.clone()),
+        ("Set", Some(format!("{} by {setter}", local(goal.created_at, DATE_AND_TIME)))),
+        ("Ended", goal.ended_at.map(|at| format!("{} ({})", local(at, DATE_AND_TIME), relative(at)))),
+        ("Used", Some(used(goal))),
+        (
+            "In all",
+            (goal.budget_used.turns < goal.turns || goal.budget_used.tokens < goal.tokens).then(|| totals(goal)),
+        ),
+        (
+            "Withheld",
+            (!goal.withheld.is_empty()).then(|| format!("{} (--env NAME passes one)", goal.withheld.join(", "))),
+        ),
+        (
+            "Last run",
+            goal.last_check
+                .as_ref()
+                .map(|check| format!("{}; `lookout logs {}` prints its output", check_words(check), goal.id)),
+        ),
+    ];
+    page.extend(facts.into_iter().filter_map(|(label, value)| Some(field(label, PLAIN, value?))));
+    if let Some(turns) = goal.turn_log.as_ref().filter(|turns| !turns.is_empty()) {
+        page += "\n";
+        page +=
+            &table(["TURN", "ENDED", "HOW", "TOKENS", "CHECK", "TOOK", "FILES CHANGED"], turns.iter().map(turn_row));
+    }
+    if !goal.notes.is_empty() {
+        let rows = goal.notes.iter().map(|note| [cell(PLAIN, note.turn), cell(PLAIN, &note.text)]);
+        page = page + "\n" + &table(["TURN", "PROGRESS NOTE"], rows);
+    }
+    page + "\n" + &next_step(goal)
+}
+
+fn remarks(goal: &GoalView) -> String {
+    let mut part: String = goal.warnings.iter().map(|warning| field("Warning", CAUTION, warning)).collect();
+    part.extend(
+        goal.waiting_until.map(|at| field("Until", PLAIN, format!("{} ({})", local(at, DATE_AND_TIME), relative(at)))),
+    );
+    part.extend(goal.note.as_ref().map(|note| field("Note", PLAIN, note)));
+    part.extend(
+        goal.last_error.as_ref().filter(|_| goal.status != Status::Met).map(|error| field("Error", PLAIN, error)),
+    );
+    part
+}
+
+fn deciders(goal: &GoalView) -> String {
+    let mut part: String = goal.checks.iter().map(|check| field("Check", PLAIN, check)).collect();
+    if goal.judge {
+        part += &field(
+            "Judge",
+            PLAIN,
+            if goal.checks.is_empty() { "decides alone" } else { "is asked once the checks pass" },
+        );
+    } else if goal.checks.is_empty() {
+        part += &field("Check", CAUTION, "none, so the agent's own report decides; --check CMD would verify it");
+    }
+    if !goal.protect.is_empty() {
+        part += &field("Protect", PLAIN, goal.protect.join(", "));
+    }
+    match goal.sandbox {
+        SandboxChoice::Agent => part,
+        SandboxChoice::Workspace => {
+            part + &field("Sandbox", PLAIN, "workspace: no network, and writes only in the agent's folder")
+        }
+        SandboxChoice::None => part + &field("Sandbox", CAUTION, "none"),
+    }
+}
+
+fn money(usd: f64) -> String {
+    units::money(units::nanodollars(usd))
+}
+
+fn limits(goal: &GoalView) -> String {
+    let limits = &goal.limits;
+    let mut parts = vec![
+        units::count(limits.max_turns, "turn"),
+        format!("{} of working time", units::duration(limits.max_time_ms)),
+    ];
+    parts.extend(limits.max_tokens.map(|max| format!("{} tokens", units::tokens(max))));
+    parts.extend(limits.max_cost_usd.map(money));
+    parts.extend(
+        (!goal.checks.is_empty()).then(|| format!("{} for each check", units::duration(limits.check_timeout_ms))),
+    );
+    parts.extend((limits.confirm > 1).then(|| format!("{} passes in a row", limits.confirm)));
+    parts.join(", ")
+}
+
+pub fn used(goal: &GoalView) -> String {
+    let (used, limits) = (&goal.budget_used, &goal.limits);
+    let mut tokens = match limits.max_tokens {
+        Some(max) if used.tokens > max => {
+            format!(
+                "{} of {} tokens, {} over",
+                units::tokens(used.tokens),
+                units::tokens(max),
+                units::tokens(used.tokens - max)
+            )
+        }
+        Some(max) => format!("{} of {} tokens", units::tokens(used.tokens), units::tokens(max)),
+        None => format!("{} tokens", units::tokens(used.tokens)),
+    };
+    if goal.cached_tokens > 0 {
+        tokens += &format!(" (and {} cached)", units::tokens(goal.cached_tokens));
+    }
+    let mut parts = vec![
+        format!("{} of {}", used.turns, units::count(limits.max_turns, "turn")),
+        format!("{} of {}", units::duration(used.working_ms), units::duration(limits.max_time_ms)),
+        tokens,
+    ];
+    parts.extend(match limits.max_cost_usd {
+        Some(max) => Some(format!("{} of {}", money(used.cost_usd.unwrap_or(0.0)), money(max))),
+        None => used.cost_usd.map(money),
+    });
+    parts.join(", ")
+}
+
+fn totals(goal: &GoalView) -> String {
+    let cost = goal.cost_usd.map(|cost| format!(", {}", money(cost))).unwrap_or_default();
+    format!(
+        "{}, {}, {} tokens{cost}",
+        units::count(goal.turns, "turn"),
+        units::duration(goal.working_ms),
+        units::tokens(goal.tokens)
+    )
+}
+
+fn check_end(check: &CheckView) -> String {
+    match (check.exit_code, check.signal) {
+        (Some(code), _) => format!("exit {code}"),
+        (_, Some(signal)) => format!("signal {signal}"),
+        _ => "timed out".into(),
+    }
+}
+
+pub fn check_words(check: &CheckView) -> String {
+    format!("{} after {}", check_end(check), units::duration(check.took_ms))
+}
+
+fn turn_row(turn: &TurnView) -> [Cell; 7] {
+    let check = turn.check.as_ref();
+    let verdict = |check: &CheckView| cell(if check.exit_code == Some(0) { GOOD } else { BAD }, check_end(check));
+    [
+        cell(PLAIN, turn.number),
+        cell(PLAIN, local(turn.ended_at, "%H:%M:%S")),
+        cell(if turn.status == "completed" { PLAIN } else { CAUTION }, &turn.status),
+        cell(PLAIN, units::tokens(turn.tokens)),
+        check.map_or_else(|| cell(FAINT, "-"), verdict),
+        optional(check.map(|check| units::duration(check.took_ms))),
+        optional(turn.files_changed),
+    ]
+}
+
+fn next_step(goal: &GoalView) -> String {
+    let id = goal.id;
+    match goal.status {
+        Status::Met if !goal.warnings.is_empty() => {
+            "Look at what the warnings name before you trust this pass.\n".into()
+        }
+        Status::Met | Status::Cleared | Status::Paused => String::new(),
+        Status::Active | Status::Waiting => format!("Follow it with `lookout wait {id}`.\n"),
+        _ if goal.agent.is_none() => "Set the goal again, just before the task is created.\n".into(),
+        Status::Blocked => format!("Once the blocker is gone, `lookout resume {id}` carries on.\n"),
+        Status::Stuck => format!("Give the agent a hint or `lookout edit {id}`, then `lookout resume {id}`.\n"),
+        Status::Limited => format!(
+            "`lookout resume {id} --reset-budget` grants the same again; `lookout edit {id}` changes the limits.\n"
+        ),
+        Status::Broken => format!("Mend the cause, then `lookout resume {id}`.\n"),
+    }
+}

@@ -1,0 +1,71 @@
+//! Colour and alignment. The colours are dropped on the way out unless that is a terminal which wants them.
+
+use anstyle::{AnsiColor, Style};
+use jiff::{Timestamp, tz::TimeZone};
+use lookout_core::{Status, text, units};
+use unicode_width::UnicodeWidthStr;
+
+pub const PLAIN: Style = Style::new();
+pub const STRONG: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const CAUTION: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+const MAX_CELL_BYTES: usize = 400;
+
+/// Every text for a terminal goes through here or through [`cell`], and loses its own control codes.
+pub fn paint(style: Style, text: impl ToString) -> String {
+    format!("{style}{}{style:#}", text::printable(&text.to_string()))
+}
+
+pub fn of_status(status: Status) -> Style {
+    match status {
+        Status::Met => GOOD,
+        Status::Active => AnsiColor::Cyan.on_default(),
+        Status::Waiting | Status::Paused => CAUTION,
+        Status::Cleared => FAINT,
+        Status::Blocked | Status::Stuck | Status::Limited | Status::Broken => BAD,
+    }
+}
+
+pub struct Cell(Style, String);
+
+pub fn cell(style: Style, text: impl ToString) -> Cell {
+    Cell(style, text::one_line(&text.to_string(), MAX_CELL_BYTES))
+}
+
+pub fn optional(text: Option<impl ToString>) -> Cell {
+    text.map_or_else(|| cell(FAINT, "-"), |text| cell(PLAIN, text))
+}
+
+pub fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [Cell; N]>) -> String {
+    let rows: Vec<[Cell; N]> = std::iter::once(heads.map(|head| cell(FAINT, head))).chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].1.width()).max().unwrap_or(0));
+    let line = |row: &[Cell; N]| {
+        let padded =
+            |(Cell(style, text), width): (&Cell, usize)| paint(*style, text) + &" ".repeat(width - text.width());
+        row.iter().zip(widths).map(padded).collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// A labelled value, whose further lines stand under its first.
+pub fn field(label: &str, style: Style, value: impl ToString) -> String {
+    const LABEL_WIDTH: usize = 9;
+    let value = value.to_string().replace('\n', &format!("\n{}", " ".repeat(LABEL_WIDTH + 3)));
+    format!("  {} {}\n", paint(FAINT, format!("{label:LABEL_WIDTH$}")), paint(style, value))
+}
+
+pub fn local(at: Timestamp, format: &str) -> String {
+    at.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
+}
+
+/// `5m ago`, `in 2h`.
+pub fn relative(at: Timestamp) -> String {
+    let (at, now) = (units::millis(at), units::millis(Timestamp::now()));
+    let gap = at.abs_diff(now);
+    let unit = if gap < units::MINUTE { units::SECOND } else { units::MINUTE };
+    let gap = units::duration(gap / unit * unit);
+    if at > now { format!("in {gap}") } else { format!("{gap} ago") }
+}

@@ -1,0 +1,99 @@
+//! The options of `set`, `edit` and `/goal`.
+
+use clap::Args;
+use lookout_core::{Millis, Options, SandboxChoice, environment::Environment};
+use lookout_protocol::{Error, Result, client};
+
+use crate::amounts;
+
+#[derive(Debug, Args)]
+pub struct Terms {
+    /// A shell command that exits 0 once the goal is met (repeatable)
+    #[arg(long, value_name = "CMD")]
+    check: Vec<String>,
+    /// Ask the configured judge, after any checks pass
+    #[arg(long)]
+    judge: bool,
+    /// What done means, for the agent and the judge
+    #[arg(long, value_name = "CRITERIA")]
+    done: Option<String>,
+    /// Files that must stay as they are, as a gitignore pattern (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    protect: Vec<String>,
+    /// Pass this variable to the check although it looks secret (repeatable)
+    #[arg(long, value_name = "NAME")]
+    env: Vec<String>,
+    /// What confines the check [default: agent]
+    #[arg(long, value_name = "agent|workspace|none", value_parser = amounts::sandbox)]
+    sandbox: Option<SandboxChoice>,
+    /// How long one check may run [default: 10m]
+    #[arg(long, value_name = "DUR", value_parser = amounts::duration)]
+    check_timeout: Option<Millis>,
+    /// The budget of turns [default: 50]
+    #[arg(long, value_name = "N", aliases = ["max-iterations", "turns"])]
+    max_turns: Option<u64>,
+    /// The budget of working time [default: 8h]
+    #[arg(long, value_name = "DUR", value_parser = amounts::duration)]
+    max_time: Option<Millis>,
+    /// The budget of new input and output tokens, such as 200k
+    #[arg(long, value_name = "N", value_parser = amounts::tokens)]
+    max_tokens: Option<u64>,
+    /// The budget in dollars, where the host reports cost
+    #[arg(long, value_name = "USD", alias = "budget", value_parser = amounts::cost)]
+    max_cost: Option<u64>,
+    /// The exit code with which a check says "not yet" [default: 75]
+    #[arg(long, value_name = "N")]
+    pending_exit: Option<u8>,
+    /// How often a check that said "not yet" runs again [default: 30s]
+    #[arg(long, value_name = "DUR", value_parser = amounts::duration)]
+    poll: Option<Millis>,
+    /// The longest wait for such a check, or for the agent's tasks [default: 2h]
+    #[arg(long, value_name = "DUR", value_parser = amounts::duration)]
+    max_wait: Option<Millis>,
+    /// How many times in a row the checks must pass [default: 1]
+    #[arg(long, value_name = "N")]
+    confirm: Option<u32>,
+    /// Turns without progress before the goal is stuck; 0 is never [default: 3]
+    #[arg(long, value_name = "N")]
+    stuck_after: Option<u32>,
+}
+
+impl Terms {
+    pub fn into_options(self, text: Option<String>) -> Options {
+        let given = |list: Vec<String>| Some(list).filter(|list| !list.is_empty());
+        Options {
+            text,
+            checks: given(self.check),
+            judge: self.judge.then_some(true),
+            criteria: self.done,
+            protect: given(self.protect),
+            env: given(self.env),
+            sandbox: self.sandbox,
+            check_timeout: self.check_timeout,
+            max_turns: self.max_turns,
+            max_time: self.max_time,
+            max_tokens: self.max_tokens,
+            max_cost: self.max_cost,
+            pending_exit: self.pending_exit,
+            poll: self.poll,
+            max_wait: self.max_wait,
+            confirm: self.confirm,
+            stuck_after: self.stuck_after,
+        }
+    }
+}
+
+/// This process's environment for the goal's checks. Refuses an `--env` that names no variable.
+pub fn environment(options: &Options) -> Result<Environment> {
+    let allowed = options.env.as_deref().unwrap_or_default();
+    let environment = client::environment(allowed);
+    match allowed.iter().find(|name| !environment.variables.contains_key(*name)) {
+        Some(name) => {
+            let name = name.split('=').next().unwrap_or_default();
+            Err(Error::Usage(format!(
+                "--env takes the name of an exported variable; export {name}, and give `--env {name}`"
+            )))
+        }
+        None => Ok(environment),
+    }
+}
