@@ -116,3 +116,94 @@ fn nonsense_on_the_control_socket_harms_nothing() {
     w.set(&["--check", "false"]);
     w.turn();
 }
+
+/// Stops the service, and edits its store with SQL.
+fn damage(w: &W, sql: &str) {
+    w.lookout.stop();
+    let store = rusqlite::Connection::open(w.lookout.home.join("store.sqlite")).unwrap();
+    assert!(store.execute(sql, []).unwrap() > 0, "nothing was damaged");
+    drop(store);
+    w.lookout.start();
+}
+
+#[test]
+fn a_goal_that_cannot_be_read_is_never_met_and_affects_no_other() {
+    let w = W::start();
+    let other = w.another_agent("other");
+    let damaged = w.set_busy(&["--check", "false"]);
+    w.host.prompt(&other, "get to work");
+    let whole = w.set_on(&other, &["--check", "true"]).id();
+    damage(&w, r#"UPDATE goals SET json = replace(json, '"checks"', '"renamed"') WHERE id = 1"#);
+
+    w.reply("GOAL DONE");
+    w.host.reply(&other, "Fixed.");
+    w.lookout.ends(&whole, "met");
+    w.lookout.run(&["show", &damaged]).refused().has("g1").has("cannot be read").has("lookout doctor");
+    assert_eq!(w.lookout.list(&["list", "--all"]).len(), 1);
+    assert_eq!(w.lookout.list(&["top"]).len(), 1);
+    w.lookout.log().has("g1").has("cannot be read");
+    w.lookout.run(&["doctor"]).exits(1).stdout.has("g1").has(&format!("lookout set {}", w.agent.id));
+
+    w.set(&["--check", "false"]);
+    w.turn();
+    w.lookout.run(&["doctor"]).ok().stdout.has("g1");
+}
+
+#[test]
+fn a_goal_goes_on_when_its_agents_record_cannot_be_read() {
+    let w = W::start();
+    let goal = w.set_busy(&["--check", "test -f done"]);
+    damage(&w, "UPDATE agents SET json = 'x'");
+    w.run_turn("touch done");
+    w.lookout.ends(&goal, "met");
+    w.lookout.log().has(&w.agent.id).has("cannot be read");
+}
+
+#[test]
+fn a_continuation_that_cannot_be_read_is_written_again() {
+    let w = W::start();
+    w.lookout.crash_at("before-send");
+    w.lookout.run(&["set", &w.agent.id, "the tests pass", "--check", "echo still red; false"]);
+    w.lookout.crashed();
+    let store = rusqlite::Connection::open(w.lookout.home.join("store.sqlite")).unwrap();
+    assert_eq!(store.execute("UPDATE outbox SET json = '{}'", []).unwrap(), 1);
+    drop(store);
+    w.lookout.start();
+    w.turn().has("still red");
+}
+
+#[test]
+fn protected_files_whose_hashes_cannot_be_read_let_nothing_pass() {
+    for sql in [r#"UPDATE baselines SET json = replace(json, '"protected"', '"renamed"')"#, "DELETE FROM baselines"] {
+        let w = W::start();
+        write(w.agent.folder.join("spec.txt"), "the spec");
+        let goal = w.set_busy(&["--check", "true", "--protect", "spec.txt"]);
+        damage(&w, sql);
+        w.run_turn("rm spec.txt");
+        w.lookout.ends(&goal, "broken").because("cannot be read");
+    }
+}
+
+#[test]
+fn each_round_is_stored_with_its_stages() {
+    let w = W::start();
+    let goal = w.set_busy(&["--check", "test -f done"]);
+    w.work();
+    w.run_turn("touch done");
+    w.lookout.ends(&goal, "met");
+    let store = rusqlite::Connection::open(w.lookout.home.join("store.sqlite")).unwrap();
+    let sql = "SELECT group_concat(stage.value ->> '$.checks.last.summary.end.exited') FROM rounds, json_each(rounds.json, '$.stages') AS stage";
+    assert_eq!(store.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap(), "1,0");
+}
+
+#[test]
+fn a_panic_in_a_task_ends_the_service_and_the_goal_goes_on_afterwards() {
+    let w = W::start();
+    let goal = w.set_busy(&["--check", "true"]);
+    w.lookout.stop();
+    w.work();
+    let ended = Process::start(w.lookout.command(&["serve"]).env("LOOKOUT_PANIC_AT", "after-check")).finish();
+    ended.exits(101).stderr.has("panicked at");
+    w.lookout.start();
+    w.lookout.ends(&goal, "met").with("turns", 1);
+}

@@ -4,54 +4,58 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, Confinement, GoalId, Word, text};
+use crate::{AgentId, AgentSandbox, GoalId, TurnId, text};
 
 /// How many ended turns of an agent with a goal are recognised when a log repeats them.
 const REMEMBERED_TURNS: usize = 64;
 /// The same for an agent with no goal, of which there may be very many.
 const REMEMBERED_TURNS_WITHOUT_GOAL: usize = 4;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+/// An agent, as its host's events have described it.
+#[derive(Clone, Debug, Default)]
 pub struct Agent {
     pub name: Option<String>,
     pub lead: Option<AgentId>,
     /// When it was last active, in microseconds. No two agents share a value.
     pub activity: u64,
-    pub(crate) own_folder: Option<String>,
-    pub(crate) turn_folder: Option<String>,
-    pub(crate) sandbox: Confinement,
-    pub(crate) asks_first: bool,
-    pub(crate) takes_input: bool,
-    pub(crate) barred: Option<String>,
-    pub(crate) turn: Option<Turn>,
-    pub(crate) hold: Option<Hold>,
+    pub own_folder: Option<String>,
+    pub turn_folder: Option<String>,
+    pub sandbox: AgentSandbox,
+    /// It needs a person's approval to run a shell command.
+    pub asks_first: bool,
+    /// A message can start a turn of it.
+    pub takes_input: bool,
+    /// Why lookout must not drive it now.
+    pub barred: Option<String>,
+    pub turn: Option<Turn>,
+    pub hold: Option<Hold>,
     /// The turn whose stop was held, and so must not count again when it ends in the log.
-    pub(crate) counted_turn: Option<Word>,
-    pub(crate) answered: Option<Answered>,
-    pub(crate) ended_turns: VecDeque<u64>,
+    pub counted_turn: Option<TurnId>,
+    pub answered: Option<LastAnswer>,
+    /// Fingerprints of their ids, newest first.
+    pub ended_turns: VecDeque<u64>,
     /// The log is repeating turns that have ended already.
-    pub(crate) repeating: bool,
+    pub repeating: bool,
     /// How many model calls of its latest turn have been charged.
-    pub(crate) calls: u32,
+    pub calls: u32,
     /// How many of those the log has still to repeat.
-    pub(crate) calls_to_repeat: u32,
+    pub calls_to_repeat: u32,
     /// Goals that it has set on itself since someone else last started one of its turns.
-    pub(crate) own_goals_in_a_row: u32,
+    pub own_goals_in_a_row: u32,
     /// Its oldest goal. An older one under the same id was given to an agent that has been deleted.
-    pub(crate) first_goal: Option<GoalId>,
+    pub first_goal: Option<GoalId>,
     /// Deleted, and remembered only so that its tasks send it no news.
-    pub(crate) gone: bool,
-    #[serde(skip)]
-    pub(crate) goal: Option<GoalId>,
-    #[serde(skip)]
-    pub(crate) unsaved: bool,
+    pub gone: bool,
+    /// Its open goal. The engine derives it, so it is not stored.
+    pub goal: Option<GoalId>,
+    /// It has changed in the step that is under way.
+    pub unsaved: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Turn {
-    pub id: Word,
+/// A turn that is running.
+#[derive(Clone, Debug, Default)]
+pub struct Turn {
+    pub id: TurnId,
     /// A continuation started it.
     pub asked: bool,
     pub used_tool: bool,
@@ -61,24 +65,24 @@ pub(crate) struct Turn {
 }
 
 /// A stop whose host is waiting for an answer.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Hold {
+#[derive(Clone, Debug)]
+pub struct Hold {
     pub stop: String,
-    pub turn: Word,
+    pub turn: TurnId,
     /// False from a restart until the hook has called again.
-    #[serde(skip)]
     pub attached: bool,
 }
 
 /// The last answer to a stop, for a hook that missed it and asks again.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Answered {
+#[derive(Clone, Debug)]
+pub struct LastAnswer {
     pub stop: String,
     pub text: Option<String>,
     /// The goal that the text continues. News has none.
     pub goal: Option<GoalId>,
 }
 
+/// What an agent is doing, as `lookout agents` shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentState {

@@ -1,44 +1,44 @@
 //! What a goal has used, and whether that is more than it may.
 
-use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
-use crate::{Limits, Millis, Spend, units};
+use crate::{Limits, Money, Spend, Tokens, units};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+/// The amounts that budgets limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     pub turns: u64,
-    pub tokens: u64,
-    pub cached_tokens: u64,
-    /// In billionths of a dollar. `None` until a host reports a cost.
-    pub cost: Option<u64>,
+    pub tokens: Tokens,
+    pub cached_tokens: Tokens,
+    /// `None` until a host reports a cost.
+    pub cost: Option<Money>,
     /// Working time.
-    pub time: Millis,
+    pub time: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Budget {
-    Tokens(u64),
-    Cost(u64),
-    Time(Millis),
+    Tokens(Tokens),
+    Cost(Money),
+    Time(Duration),
     Turns(u64),
 }
 
 impl Usage {
     pub(crate) fn add(&mut self, spend: Spend) {
-        self.tokens = self.tokens.saturating_add(spend.tokens);
-        self.cached_tokens = self.cached_tokens.saturating_add(spend.cached_tokens);
+        self.tokens = self.tokens + spend.tokens;
+        self.cached_tokens = self.cached_tokens + spend.cached_tokens;
         if let Some(cost) = spend.cost {
-            self.cost = Some(self.cost.unwrap_or(0).saturating_add(cost));
+            self.cost = Some(self.cost.unwrap_or_default() + cost);
         }
     }
 
     pub(crate) fn since(self, earlier: Self) -> Self {
         Self {
             turns: self.turns.saturating_sub(earlier.turns),
-            tokens: self.tokens.saturating_sub(earlier.tokens),
-            cached_tokens: self.cached_tokens.saturating_sub(earlier.cached_tokens),
-            cost: self.cost.map(|cost| cost.saturating_sub(earlier.cost.unwrap_or(0))),
+            tokens: self.tokens - earlier.tokens,
+            cached_tokens: self.cached_tokens - earlier.cached_tokens,
+            cost: self.cost.map(|cost| cost - earlier.cost.unwrap_or_default()),
             time: self.time.saturating_sub(earlier.time),
         }
     }
@@ -46,7 +46,7 @@ impl Usage {
     /// A spent budget of the kind that a running turn goes on spending.
     pub(crate) fn overrun(self, limits: &Limits) -> Option<Budget> {
         let tokens = limits.max_tokens.filter(|&max| self.tokens >= max).map(Budget::Tokens);
-        let cost = limits.max_cost.filter(|&max| self.cost.unwrap_or(0) >= max).map(Budget::Cost);
+        let cost = limits.max_cost.filter(|&max| self.cost.unwrap_or_default() >= max).map(Budget::Cost);
         tokens.or(cost).or((self.time >= limits.max_time).then_some(Budget::Time(limits.max_time)))
     }
 
@@ -60,8 +60,8 @@ impl Usage {
             format!("{} of {}", limits.max_turns.saturating_sub(self.turns), units::count(limits.max_turns, "turn")),
             format!("{} of working time", units::duration(limits.max_time.saturating_sub(self.time))),
         ];
-        parts.extend(limits.max_tokens.map(|max| format!("{} tokens", units::tokens(max.saturating_sub(self.tokens)))));
-        parts.extend(limits.max_cost.map(|max| units::money(max.saturating_sub(self.cost.unwrap_or(0)))));
+        parts.extend(limits.max_tokens.map(|max| format!("{} tokens", max - self.tokens)));
+        parts.extend(limits.max_cost.map(|max| (max - self.cost.unwrap_or_default()).to_string()));
         parts.join(", ")
     }
 }
@@ -69,8 +69,8 @@ impl Usage {
 impl Budget {
     pub(crate) fn reason(self) -> String {
         let amount = match self {
-            Self::Tokens(max) => format!("{} tokens", units::tokens(max)),
-            Self::Cost(max) => units::money(max),
+            Self::Tokens(max) => format!("{max} tokens"),
+            Self::Cost(max) => max.to_string(),
             Self::Time(max) => format!("{} of working time", units::duration(max)),
             Self::Turns(max) => units::count(max, "turn"),
         };

@@ -1,10 +1,10 @@
 //! The prompt that gives an agent its next turn. It stands alone, so that it survives compaction.
 
-use std::fmt::Write;
+use std::{fmt::Write, time::Duration};
 
 use crate::{
-    CheckRun, Evidence, Goal, Jail, MESSAGE_MARK, Millis, Note, Output, Spec,
-    goal::Opening,
+    CheckRun, CheckSandbox, Goal, MESSAGE_MARK, Note, Output, Round, Spec, TurnEnding,
+    goal::FirstCheck,
     text::{self, fenced, fenced_within},
 };
 
@@ -20,11 +20,11 @@ const REPEATED_NOTES: usize = 3;
 
 pub(crate) struct Continuation<'a> {
     pub goal: &'a Goal,
-    pub evidence: &'a Evidence,
-    pub jail: Option<&'a Jail>,
+    pub round: &'a Round,
+    pub sandbox: Option<&'a CheckSandbox>,
     /// Why the judge is not satisfied.
     pub objection: Option<&'a str>,
-    pub clock: Millis,
+    pub clock: Duration,
 }
 
 /// Whether some of the goal can only be given by a file's path.
@@ -53,7 +53,7 @@ impl Continuation<'_> {
         let before = [self.opening(), self.goal_text(), self.verdict()].concat();
         let after = [self.objections(), self.notes(), self.closing()].concat();
         let room = MAX_CONTINUATION_BYTES.saturating_sub(before.len() + after.len());
-        let failed = self.evidence.check.as_ref().filter(|check| !check.summary.end.passed());
+        let failed = self.round.check().filter(|check| !check.passed());
         let output = failed.map(|check| excerpt(&check.output, room)).unwrap_or_default();
         let whole = [before, output, after].concat();
         if whole.len() <= MAX_CONTINUATION_BYTES { whole } else { self.without_asides() }
@@ -65,9 +65,9 @@ impl Continuation<'_> {
     }
 
     fn opening(&self) -> String {
-        let state = match &self.goal.memory.last_turn {
+        let state = match &self.goal.rules.last_turn {
             None => "You have a goal to work on",
-            Some(turn) if turn.ending == "completed" => "Your goal is not met yet, so keep working on it",
+            Some(turn) if turn.ending == TurnEnding::Completed => "Your goal is not met yet, so keep working on it",
             Some(_) => "Your last turn did not finish, so carry on with your goal",
         };
         format!(
@@ -82,7 +82,7 @@ impl Continuation<'_> {
         if part.len() > MAX_INLINE_GOAL_BYTES {
             part = format!("The goal begins:\n{}", fenced_within(&self.goal.spec.text, GOAL_EXCERPT_BYTES));
         }
-        if let Some(path) = &self.evidence.document {
+        if let Some(path) = self.round.document() {
             let _ = writeln!(part, "Read the whole goal, its criteria and its checks in {}", short_path(path));
         }
         part
@@ -90,12 +90,12 @@ impl Continuation<'_> {
 
     fn verdict(&self) -> String {
         let checks = &self.goal.spec.checks;
-        let place = match self.jail {
-            Some(Jail::Host(_)) => " in your folder, under your own sandbox",
-            Some(Jail::Workspace) => " in your folder, in a sandbox with no network that can write only there",
-            Some(Jail::None) | None => " in your folder",
+        let place = match self.sandbox {
+            Some(CheckSandbox::Host(_)) => " in your folder, under your own sandbox",
+            Some(CheckSandbox::Workspace) => " in your folder, in a sandbox with no network that can write only there",
+            Some(CheckSandbox::None) | None => " in your folder",
         };
-        let Some(CheckRun { index, repeat, summary, .. }) = &self.evidence.check else {
+        let Some(check @ CheckRun { index, repeat, summary, .. }) = self.round.check() else {
             if checks.is_empty() {
                 return String::new();
             }
@@ -106,9 +106,9 @@ impl Continuation<'_> {
             if checks.len() > 1 { format!("check {} of {}", index + 1, checks.len()) } else { "the check".into() };
         let command = fenced_within(checks.get(*index).map_or("", String::as_str), MAX_COMMAND_BYTES);
         let mut part = format!("\nlookout ran {which}{place}:\n{command}It {}.", summary.describe());
-        if summary.end.passed() && self.goal.memory.opening == Opening::PassedAlready {
+        if check.passed() && self.goal.rules.first_check == FirstCheck::PassedAlready {
             part.push_str(" It passed before you began, so it does not show that the work is done: do the work.");
-        } else if !summary.end.passed() && *repeat > 0 {
+        } else if !check.passed() && *repeat > 0 {
             let _ = write!(
                 part,
                 " It must pass {} times in a row, and failed run {}.",
@@ -122,8 +122,9 @@ impl Continuation<'_> {
 
     fn objections(&self) -> String {
         let mut part = String::new();
-        if !self.evidence.violated.is_empty() {
-            let names = fenced_within(&text::some_of(&self.evidence.violated), MAX_ASIDE_BYTES);
+        let violated = self.round.violated();
+        if !violated.is_empty() {
+            let names = fenced_within(&text::some_of(&violated), MAX_ASIDE_BYTES);
             let _ = write!(
                 part,
                 "\nThese protected files changed or are missing. Nothing passes until you restore them:\n{names}"

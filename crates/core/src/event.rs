@@ -1,11 +1,13 @@
 //! What a host tells the core, in words that every host shares.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, Millis};
+use crate::{AgentId, Money, Time, Tokens};
 
-/// Text that is usually short, and then needs no allocation. Replaying a log makes millions of these.
-pub type Word = compact_str::CompactString;
+/// A host's id for one turn. A short one needs no allocation, and replaying a log makes millions of them.
+pub type TurnId = compact_str::CompactString;
 
 /// What a kind of host can do. The rules ask for these, and never for a host's name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,7 +35,7 @@ pub enum Event {
     Seen(Box<Profile>),
     /// `asks_first`: it could not run a shell command without a person's approval.
     Rights {
-        sandbox: Confinement,
+        sandbox: AgentSandbox,
         asks_first: bool,
     },
     TakesInput(bool),
@@ -42,24 +44,24 @@ pub enum Event {
     /// Whether the running turn waits for a person.
     Approval(bool),
     /// Until when the host itself holds the running turn back for a usage limit. `None`: it runs again.
-    Paced(Option<Millis>),
+    Paced(Option<Time>),
     TurnStarted {
-        turn: Word,
+        turn: TurnId,
         message: Option<String>,
         folder: Option<String>,
     },
     /// The running turn took in lookout's message of this id.
     MessageSeen(String),
     ToolCalled {
-        turn: Word,
-        tool: Word,
+        turn: TurnId,
+        tool: compact_str::CompactString,
     },
     Usage {
-        turn: Word,
+        turn: TurnId,
         spend: Spend,
     },
     TurnEnded {
-        turn: Word,
+        turn: TurnId,
         outcome: Outcome,
         reply: Option<String>,
     },
@@ -68,13 +70,14 @@ pub enum Event {
     Deleted,
 }
 
+/// What a host says about an agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Profile {
     pub name: Option<String>,
     pub lead: Option<AgentId>,
     pub folder: Option<String>,
-    pub created_at: Option<Millis>,
+    pub created_at: Option<Time>,
     /// The host made the name up, so the lead could not have announced the task by it.
     pub random_name: bool,
 }
@@ -82,7 +85,7 @@ pub struct Profile {
 /// The sandbox that a host puts around an agent's commands.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Confinement {
+pub enum AgentSandbox {
     #[default]
     Unknown,
     None,
@@ -90,6 +93,7 @@ pub enum Confinement {
     Host(String),
 }
 
+/// How a turn ended, with the cause of a failure.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
@@ -99,11 +103,11 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub(crate) fn word(&self) -> &'static str {
+    pub(crate) fn ending(&self) -> TurnEnding {
         match self {
-            Self::Completed => "completed",
-            Self::Interrupted => "interrupted",
-            Self::Failed { .. } => "failed",
+            Self::Completed => TurnEnding::Completed,
+            Self::Interrupted => TurnEnding::Interrupted,
+            Self::Failed { .. } => TurnEnding::Failed,
         }
     }
 
@@ -113,10 +117,26 @@ impl Outcome {
     }
 }
 
+/// An [`Outcome`] without its details.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TurnEnding {
+    Completed,
+    Interrupted,
+    Failed,
+}
+
+impl fmt::Display for TurnEnding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// The class of a turn's error, which decides whether and when the turn is retried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Failure {
-    UsageLimit { retry_at: Option<Millis> },
+    UsageLimit { retry_at: Option<Time> },
     Transient,
     Permanent,
 }
@@ -126,19 +146,18 @@ pub enum Failure {
 #[serde(default)]
 pub struct Spend {
     /// New input plus output.
-    pub tokens: u64,
-    pub cached_tokens: u64,
-    /// In billionths of a dollar, so that sums are exact.
-    pub cost: Option<u64>,
+    pub tokens: Tokens,
+    pub cached_tokens: Tokens,
+    pub cost: Option<Money>,
 }
 
 impl Spend {
     /// `input` includes `cached`.
     pub fn new(input: u64, cached: u64, output: u64, usd: Option<f64>) -> Self {
         Self {
-            tokens: input.saturating_sub(cached).saturating_add(output),
-            cached_tokens: cached,
-            cost: usd.map(crate::units::nanodollars),
+            tokens: Tokens(input) - Tokens(cached) + Tokens(output),
+            cached_tokens: Tokens(cached),
+            cost: usd.map(Money::from_dollars),
         }
     }
 }

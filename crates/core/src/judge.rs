@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Evidence, Goal, Spend, text};
+use crate::{Goal, Round, Spend, text};
 
 /// The most of an answer that is searched for a verdict.
 const MAX_ANSWER_BYTES: usize = 16 * 1024;
@@ -16,12 +16,14 @@ without a person. Otherwise say \"continue\", and give what is missing as the re
 Answer with one JSON object and nothing else, with the keys \"verdict\" (done, continue or blocked) and \"reason\" \
 (one or two sentences).";
 
+/// One question to the judge.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JudgePrompt {
     pub instructions: &'static str,
     pub case: String,
 }
 
+/// What came of a question to the judge, before the core has read it.
 #[derive(Clone, Debug)]
 pub struct JudgeAnswer {
     /// What it said, or why it said nothing.
@@ -29,16 +31,17 @@ pub struct JudgeAnswer {
     pub spend: Spend,
 }
 
+/// What the judge decided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub enum JudgeVerdict {
     Done,
     Continue,
     Blocked,
 }
 
 /// JSON strings keep the agent's words from passing for anything else.
-pub(crate) fn prompt(goal: &Goal, evidence: &Evidence, reply: &str) -> JudgePrompt {
-    let files = evidence.files.as_ref();
+pub(crate) fn prompt(goal: &Goal, round: &Round, reply: &str) -> JudgePrompt {
+    let files = round.changes();
     let case = json!({
         "goal": goal.spec.text,
         "criteria": goal.spec.criteria,
@@ -51,10 +54,10 @@ pub(crate) fn prompt(goal: &Goal, evidence: &Evidence, reply: &str) -> JudgeProm
 }
 
 /// The verdict in an answer, whatever stands around it. Two that disagree are none: one may be quoted from the agent.
-pub(crate) fn read(answer: &str) -> Option<(Verdict, String)> {
+pub(crate) fn read(answer: &str) -> Option<(JudgeVerdict, String)> {
     let answer = answer.rsplit("</think>").next()?;
     let mut rest = &answer[answer.ceil_char_boundary(answer.len().saturating_sub(MAX_ANSWER_BYTES))..];
-    let mut found: Option<(Verdict, String)> = None;
+    let mut found: Option<(JudgeVerdict, String)> = None;
     while let Some(start) = rest.find('{') {
         let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<Value>();
         let length = match values.next()? {
@@ -76,12 +79,12 @@ pub(crate) fn read(answer: &str) -> Option<(Verdict, String)> {
     found
 }
 
-fn verdict_of(object: &Value) -> Option<(Verdict, String)> {
+fn verdict_of(object: &Value) -> Option<(JudgeVerdict, String)> {
     let field = |name: &str| object.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1.as_str();
     let verdict = match field("verdict")?.trim().to_lowercase().as_str() {
-        "done" => Verdict::Done,
-        "continue" => Verdict::Continue,
-        "blocked" => Verdict::Blocked,
+        "done" => JudgeVerdict::Done,
+        "continue" => JudgeVerdict::Continue,
+        "blocked" => JudgeVerdict::Blocked,
         _ => return None,
     };
     Some((verdict, text::one_line(field("reason").unwrap_or_default(), MAX_REASON_BYTES)))
@@ -98,7 +101,7 @@ mod tests {
             "Sure {thing}.\n```json\n{\"Verdict\": \"DONE\", \"REASON\": \"ok\"}\n```\nBye.",
             r#"<think>{"verdict":"continue"}</think>{"verdict":"done","reason":"ok"}"#,
         ] {
-            assert_eq!(read(answer), Some((Verdict::Done, "ok".into())), "{answer}");
+            assert_eq!(read(answer), Some((JudgeVerdict::Done, "ok".into())), "{answer}");
         }
     }
 

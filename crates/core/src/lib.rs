@@ -1,6 +1,6 @@
 //! The goal rules. Inputs and the time go into an [`Engine`]; what to store and what to do come out as a [`Step`].
 //!
-//! Nothing here performs I/O, reads a clock or knows a host by name.
+//! Nothing here performs I/O, reads a clock, or knows a host, a test runner or a file by name.
 
 mod agent;
 mod budget;
@@ -14,32 +14,43 @@ mod judge;
 mod message;
 pub mod naming;
 mod news;
-mod output;
+mod phase;
 mod progress;
 mod reason;
 mod refusal;
 mod report;
 mod round;
 mod spec;
-mod tally;
 pub mod text;
-pub mod trust;
+mod trust;
 pub mod units;
 
 pub use agent::{Agent, AgentState};
 pub use budget::Usage;
 pub use continuation::brief;
-pub use engine::{Caller, Effect, Engine, Meta, Reading, Set, Snapshot, Step, Stop, Target};
-pub use event::{Capabilities, Confinement, Event, Failure, Outcome, Profile, Spend, Word};
-pub use goal::{Decider, Goal, Happening, Note, Status, TurnRow};
+pub use engine::{Actor, Caller, Effect, Engine, Meta, Reading, Set, Step, Stop, StoredState, Target};
+pub use event::{AgentSandbox, Capabilities, Event, Failure, Outcome, Profile, Spend, TurnEnding, TurnId};
+pub use goal::{Goal, HistoryEntry, Note, TurnRow};
 pub use id::{AgentId, GoalId};
-pub use judge::{JudgeAnswer, JudgePrompt};
+pub use judge::{JudgeAnswer, JudgePrompt, JudgeVerdict};
 pub use message::{Body, Delivery, MESSAGE_MARK, Message, News, Notice};
-pub use output::{Output, OutputDigest};
+pub use phase::{Decider, Status};
 pub use refusal::Refusal;
 pub use report::ReportKind;
-pub use round::{CheckEnd, CheckRun, CheckSummary, Evidence, Files, Jail, Plan, RoundResult, Run};
-pub use spec::{Limits, MAX_TEXT_BYTES, Options, SandboxChoice, Spec};
+pub use round::{
+    Changes, CheckEnd, CheckRun, CheckSandbox, CheckSummary, Files, FinishedRound, Output, Plan, Round, RoundError,
+    RoundFault, RoundNumber, Stage, StageResult,
+};
+pub use spec::{BaselineUpdate, Limits, MAX_TEXT_BYTES, Options, SandboxChoice, Spec};
+pub use trust::{Role, Tampering};
+pub use units::{Money, Time, Tokens};
 
-/// A time in milliseconds since the Unix epoch, or a length of time in milliseconds.
-pub type Millis = u64;
+/// The inner parts of goals and agents. They are public only so that the store can save and load them.
+pub mod state {
+    pub use crate::{
+        agent::{Hold, LastAnswer, Turn},
+        goal::{FirstCheck, LastTurn, Ledger, RuleState},
+        phase::{Ending, PausedBy, Phase, SendState, Wait},
+        progress::Progress,
+    };
+}

@@ -7,6 +7,7 @@ use crate::{AgentId, GoalId, Status};
 /// How every prompt of lookout's begins, by which a client can tell it from a person's.
 pub const MESSAGE_MARK: &str = "[lookout] ";
 
+/// Something to deliver to an agent, or to the person.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     /// Unique across stores, and made of letters, digits and hyphens.
@@ -39,6 +40,7 @@ pub enum Body {
     Notice(Notice),
 }
 
+/// What a lead is told of one of its tasks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct News {
     /// Absent if the task never came to exist.
@@ -51,6 +53,7 @@ pub struct News {
     pub released_turn: Option<String>,
 }
 
+/// What the `[notify]` command is told of a goal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
     pub name: Option<String>,

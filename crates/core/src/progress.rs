@@ -1,27 +1,26 @@
-//! Tells work from standstill, on evidence.
+//! Decides whether a goal is stuck, by comparing each round's files and output with those of earlier rounds.
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
-use crate::{Evidence, text, units};
+use crate::{Round, text, units};
 
 /// An agent that cycles through more states than this is left to its budgets.
 const REMEMBERED_STATES: usize = 64;
 const MAX_TURNS_WITHOUT_TOOL: u32 = 2;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Progress {
-    turns_without_tool: u32,
-    seen: VecDeque<u64>,
-    turns_in_seen_state: u32,
-    note_of_running_turn: Option<u64>,
-    note_of_last_turn: Option<u64>,
-    note_repeated: bool,
-    said_the_same_and_changed_nothing: bool,
-    /// A turn has completed since evidence was last weighed. Polls and retries are not turns.
-    unweighed_turn: bool,
+/// What the rules on being stuck remember of earlier turns.
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    pub turns_without_tool: u32,
+    /// Fingerprints of files and output together, newest first.
+    pub seen: VecDeque<u64>,
+    pub turns_in_seen_state: u32,
+    pub note_of_running_turn: Option<u64>,
+    pub note_of_last_turn: Option<u64>,
+    pub note_repeated: bool,
+    pub said_the_same_and_changed_nothing: bool,
+    /// A turn has completed since the last round. Polls and retries are not turns.
+    pub turn_awaits_round: bool,
 }
 
 impl Progress {
@@ -34,20 +33,22 @@ impl Progress {
         let note = self.note_of_running_turn.take();
         self.note_repeated = note.is_some() && note == self.note_of_last_turn;
         self.note_of_last_turn = note;
-        self.unweighed_turn = true;
+        self.turn_awaits_round = true;
     }
 
-    pub(crate) fn weigh(&mut self, evidence: &Evidence) {
+    pub(crate) fn round_ended(&mut self, round: &Round) {
         // A workspace that could not be read in time proves nothing, and so counts as a new state.
-        let state = evidence.files.as_ref().zip(evidence.check.as_ref());
+        let state = round.files().zip(round.check());
         let state = state.map(|(files, check)| files.state ^ check.output.fingerprint.rotate_left(1));
         let seen_before = state.is_some_and(|state| self.seen.contains(&state));
-        if let Some(state) = state.filter(|_| !seen_before) {
+        if let Some(state) = state
+            && !seen_before
+        {
             self.seen.truncate(REMEMBERED_STATES - 1);
             self.seen.push_front(state);
         }
-        let unchanged = evidence.files.as_ref().is_some_and(|files| files.changed == 0);
-        if std::mem::take(&mut self.unweighed_turn) {
+        let unchanged = round.changes().is_some_and(|changes| changes.changed == 0);
+        if std::mem::take(&mut self.turn_awaits_round) {
             self.turns_in_seen_state = if seen_before { self.turns_in_seen_state + 1 } else { 0 };
             self.said_the_same_and_changed_nothing = self.note_repeated && unchanged;
         } else {
@@ -75,7 +76,7 @@ impl Progress {
         }
     }
 
-    pub(crate) fn forgive(&mut self) {
+    pub(crate) fn reset_counts(&mut self) {
         *self = Self { seen: std::mem::take(&mut self.seen), ..Self::default() };
     }
 }

@@ -1,9 +1,11 @@
 //! What a goal asks for: its text, its checks and its limits.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Millis, Refusal,
+    Money, Refusal, Tokens,
     units::{HOUR, MINUTE, SECOND},
 };
 
@@ -13,8 +15,8 @@ pub const MAX_TEXT_BYTES: usize = 16 * 1024;
 const MAX_LIST_ITEMS: usize = 64;
 const MAX_CONFIRM: u32 = 100;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+/// The terms of a goal.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Spec {
     pub text: String,
     pub checks: Vec<String>,
@@ -27,6 +29,7 @@ pub struct Spec {
     pub limits: Limits,
 }
 
+/// The value of `--sandbox`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SandboxChoice {
@@ -36,18 +39,17 @@ pub enum SandboxChoice {
     None,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+/// A goal's budgets, and the numbers that tune its rules.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limits {
-    pub check_timeout: Millis,
+    pub check_timeout: Duration,
     pub max_turns: u64,
-    pub max_time: Millis,
-    pub max_tokens: Option<u64>,
-    /// In billionths of a dollar.
-    pub max_cost: Option<u64>,
+    pub max_time: Duration,
+    pub max_tokens: Option<Tokens>,
+    pub max_cost: Option<Money>,
     pub pending_exit: u8,
-    pub poll: Millis,
-    pub max_wait: Millis,
+    pub poll: Duration,
+    pub max_wait: Duration,
     pub confirm: u32,
     pub stuck_after: u32,
 }
@@ -71,7 +73,7 @@ impl Default for Limits {
 
 /// The parts of a [`Spec`] that a `set`, an `edit` or the configured defaults name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Options {
     pub text: Option<String>,
     pub checks: Option<Vec<String>>,
@@ -80,19 +82,36 @@ pub struct Options {
     pub protect: Option<Vec<String>>,
     pub env: Option<Vec<String>>,
     pub sandbox: Option<SandboxChoice>,
-    pub check_timeout: Option<Millis>,
+    #[serde(with = "crate::units::as_optional_millis")]
+    pub check_timeout: Option<Duration>,
     pub max_turns: Option<u64>,
-    pub max_time: Option<Millis>,
-    pub max_tokens: Option<u64>,
-    pub max_cost: Option<u64>,
+    #[serde(with = "crate::units::as_optional_millis")]
+    pub max_time: Option<Duration>,
+    pub max_tokens: Option<Tokens>,
+    pub max_cost: Option<Money>,
     pub pending_exit: Option<u8>,
-    pub poll: Option<Millis>,
-    pub max_wait: Option<Millis>,
+    #[serde(with = "crate::units::as_optional_millis")]
+    pub poll: Option<Duration>,
+    #[serde(with = "crate::units::as_optional_millis")]
+    pub max_wait: Option<Duration>,
     pub confirm: Option<u32>,
     pub stuck_after: Option<u32>,
 }
 
+/// What an `edit` does to the record of how a goal's files were at its start. It must not excuse earlier changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BaselineUpdate {
+    /// Scripts that the new checks run are watched from now on. Those that are watched already keep their hashes.
+    pub watch_new_scripts: bool,
+    /// The protected files are chosen and hashed again.
+    pub protect_anew: bool,
+}
+
 impl Spec {
+    pub fn baseline_update(&self, edited: &Self) -> BaselineUpdate {
+        BaselineUpdate { watch_new_scripts: edited.checks != self.checks, protect_anew: edited.protect != self.protect }
+    }
+
     /// This spec with `options` laid over it.
     #[must_use]
     pub fn with(self, options: &Options) -> Self {
@@ -161,16 +180,16 @@ impl Spec {
 
 impl Limits {
     pub fn validate(&self) -> Result<(), Refusal> {
-        let must_be_positive = [
-            ("check-timeout", Some(self.check_timeout)),
-            ("max-turns", Some(self.max_turns)),
-            ("max-time", Some(self.max_time)),
-            ("max-tokens", self.max_tokens),
-            ("max-cost", self.max_cost),
-            ("poll", Some(self.poll)),
-            ("max-wait", Some(self.max_wait)),
+        let zeros = [
+            ("check-timeout", self.check_timeout.is_zero()),
+            ("max-turns", self.max_turns == 0),
+            ("max-time", self.max_time.is_zero()),
+            ("max-tokens", self.max_tokens == Some(Tokens(0))),
+            ("max-cost", self.max_cost == Some(Money::ZERO)),
+            ("poll", self.poll.is_zero()),
+            ("max-wait", self.max_wait.is_zero()),
         ];
-        if let Some((name, _)) = must_be_positive.iter().find(|(_, value)| *value == Some(0)) {
+        if let Some((name, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
             return invalid(&format!("{name} must be more than 0; every goal has finite limits, so give a large one"));
         }
         if self.pending_exit == 0 {

@@ -1,6 +1,6 @@
 //! Keeps text from agents, checks and users as text: bounded, free of control codes, and unable to leave its fence.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, hash::Hasher};
 
 const ELLIPSIS: &str = "…";
 
@@ -74,8 +74,10 @@ pub(crate) fn some_of(names: &[impl AsRef<str>]) -> String {
 }
 
 /// FNV-1a. Its values are stored, so it must not change between versions as the standard hasher may.
-pub(crate) fn fingerprint(text: &str) -> u64 {
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
+pub fn fingerprint(text: &str) -> u64 {
+    let mut hasher = fnv::FnvHasher::default();
+    hasher.write(text.as_bytes());
+    hasher.finish()
 }
 
 #[cfg(test)]
@@ -93,6 +95,11 @@ mod tests {
         for text in ["`".repeat(5000), "é".repeat(5000), "x".repeat(990)] {
             assert!(fenced_within(&text, 1000).len() <= 1000);
         }
+    }
+
+    #[test]
+    fn a_fingerprint_is_the_one_that_stores_hold() {
+        assert_eq!(fingerprint("a"), 0xaf63_dc4c_8601_ec8c);
     }
 
     #[test]

@@ -7,13 +7,14 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use lookout_core::trust::{self, Role, Tampering};
+use lookout_core::{BaselineUpdate, Role, Tampering};
 use lookout_workspace::{
     content::{self, Deadline, Signature},
     protect::Seals,
     walk::Listing,
 };
-use serde::{Deserialize, Serialize};
+
+use crate::test_files;
 
 /// Tests beyond this many are not watched. Scripts and configuration come first.
 const MAX_WATCHED_FILES: usize = 20_000;
@@ -23,22 +24,23 @@ const MAX_WATCHED_BYTES: u64 = 4 << 20;
 const WATCH_TIME: Duration = Duration::from_secs(2);
 const HASH_DIGITS: usize = 32;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+/// The files that a pass rests on. Its fields are public so that the store can save it.
+#[derive(Clone, Debug, Default)]
 pub struct Baseline {
-    pub(crate) protected: Seals,
-    watched: BTreeMap<String, Watched>,
+    pub protected: Seals,
+    pub watched: BTreeMap<String, Watched>,
     /// Every configuration file is among `watched`, so any other is new.
-    knows_all_configs: bool,
+    pub knows_all_configs: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Watched {
-    role: Role,
+/// One test, script or configuration file.
+#[derive(Clone, Debug)]
+pub struct Watched {
+    pub role: Role,
     /// Of the part that bears on testing, if the file has one.
-    hash: Option<String>,
+    pub hash: Option<String>,
     /// Spares reading the file while it stays the same.
-    signature: u64,
+    pub signature: u64,
 }
 
 impl Baseline {
@@ -46,7 +48,7 @@ impl Baseline {
     pub(crate) fn take(root: &Path, listing: Option<&Listing>, checks: &[String]) -> Self {
         let deadline = Deadline::after(WATCH_TIME);
         let mut baseline = Self::default();
-        for script in checks.iter().flat_map(|check| trust::scripts(check)) {
+        for script in checks.iter().flat_map(|check| test_files::scripts(check)) {
             // A compiled program is what the agent's work is meant to change.
             if content::read(&root.join(script), MAX_WATCHED_BYTES).is_some_and(|contents| !contents.contains(&0)) {
                 baseline.watch(root, script, Role::Script);
@@ -55,7 +57,7 @@ impl Baseline {
         let Some(listing) = listing else { return baseline };
         let mut watch = |path: &str, role| {
             let has_room = baseline.watched.len() < MAX_WATCHED_FILES && !deadline.passed();
-            if has_room && trust::role(path) == Some(role) && !baseline.watched.contains_key(path) {
+            if has_room && test_files::role(path) == Some(role) && !baseline.watched.contains_key(path) {
                 baseline.watch(root, path, role);
             }
             has_room
@@ -74,13 +76,15 @@ impl Baseline {
         }
     }
 
-    /// The baseline after an `edit`, which must not make earlier changes look original.
+    /// The baseline after an `edit`. `fresh` is how the files are now.
     #[must_use]
-    pub fn edited(mut self, fresh: Self, protect_changed: bool) -> Self {
-        for (path, script) in fresh.watched.into_iter().filter(|(_, file)| file.role == Role::Script) {
-            self.watched.entry(path).or_insert(script);
+    pub fn edited(mut self, fresh: Self, update: BaselineUpdate) -> Self {
+        if update.watch_new_scripts {
+            for (path, script) in fresh.watched.into_iter().filter(|(_, file)| file.role == Role::Script) {
+                self.watched.entry(path).or_insert(script);
+            }
         }
-        if protect_changed {
+        if update.protect_anew {
             self.protected = fresh.protected;
         }
         self
@@ -99,7 +103,7 @@ impl Baseline {
         let role = Role::RunnerConfig;
         let is_new = |path: &&String| {
             !self.watched.contains_key(*path)
-                && trust::role(path) == Some(role)
+                && test_files::role(path) == Some(role)
                 && (deadline.passed() || relevant_hash(root, path, role).is_some())
         };
         let configs = listing.filter(|_| self.knows_all_configs).into_iter().flat_map(|listing| &listing.picked);
@@ -117,7 +121,7 @@ fn relevant_hash(root: &Path, path: &str, role: Role) -> Option<String> {
     let file = root.join(path);
     let hash = match content::read(&file, MAX_WATCHED_BYTES) {
         Some(contents) if role == Role::Script => blake3::hash(&contents),
-        Some(contents) => blake3::hash(&trust::relevant_part(path, &contents)?),
+        Some(contents) => blake3::hash(&test_files::relevant_part(path, &contents)?),
         // Padding must not hide a new configuration file.
         None if role.matters_when_new() && fs::symlink_metadata(&file).is_ok_and(|stat| stat.is_file()) => {
             return Some("unread".into());

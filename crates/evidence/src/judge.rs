@@ -72,7 +72,7 @@ struct Endpoint<'a> {
 
 impl Endpoint<'_> {
     async fn ask(&self, prompt: &JudgePrompt, timeout: Duration) -> Result<JudgeAnswer, String> {
-        let late = |_| Err(format!("no answer within {}", units::duration(timeout.as_millis() as u64)));
+        let late = |_| Err(format!("no answer within {}", units::duration(timeout)));
         let answer = tokio::time::timeout(timeout, self.complete(prompt)).await.unwrap_or_else(late);
         // The key goes before the cut, which could otherwise leave half of it.
         answer.map_err(|why| text::one_line(&self.without_key(why), MAX_ERROR_BYTES))
@@ -251,6 +251,6 @@ mod tests {
     fn tokens_spent_on_no_answer_still_count() {
         let reply = json!({ "choices": [{ "finish_reason": "length" }], "usage": { "completion_tokens": 512 } });
         let answer = read_completion(&reply);
-        assert_eq!((answer.text.is_err(), answer.spend.tokens), (true, 512));
+        assert_eq!((answer.text.is_err(), answer.spend.tokens), (true, lookout_core::Tokens(512)));
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use lookout_check::{Ending, Finished, Log};
-use lookout_core::Run;
+use lookout_core::RoundNumber;
 
 /// A goal's older logs are deleted.
 const KEPT_LOGS: usize = 100;
@@ -15,12 +15,12 @@ pub fn latest_log(goal_dir: &Path) -> Option<PathBuf> {
     runs(goal_dir).max().map(|run| path(goal_dir, run))
 }
 
-fn runs(goal_dir: &Path) -> impl Iterator<Item = Run> {
+fn runs(goal_dir: &Path) -> impl Iterator<Item = RoundNumber> {
     let entries = fs::read_dir(goal_dir).into_iter().flatten().map_while(Result::ok);
     entries.filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".log")?.parse().ok())
 }
 
-fn path(goal_dir: &Path, run: Run) -> PathBuf {
+fn path(goal_dir: &Path, run: RoundNumber) -> PathBuf {
     goal_dir.join(format!("{run}.log"))
 }
 
@@ -31,8 +31,8 @@ pub(crate) struct RoundLog {
 }
 
 impl RoundLog {
-    pub(crate) fn create(goal_dir: &Path, run: Run) -> Self {
-        let mut older: Vec<Run> = runs(goal_dir).filter(|&other| other != run).collect();
+    pub(crate) fn create(goal_dir: &Path, run: RoundNumber) -> Self {
+        let mut older: Vec<RoundNumber> = runs(goal_dir).filter(|&other| other != run).collect();
         older.sort_unstable();
         for &stale in older.iter().rev().skip(KEPT_LOGS - 1) {
             let _ = fs::remove_file(path(goal_dir, stale));

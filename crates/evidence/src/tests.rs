@@ -12,10 +12,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use lookout_core::{
-    Spec,
-    trust::{self, Role},
-};
+use lookout_core::{BaselineUpdate, Role, Spec};
 use lookout_workspace::{
     Changes, Deadline, Index, content, protect,
     walk::{self, Listing, Scope},
@@ -23,11 +20,7 @@ use lookout_workspace::{
 use nix::{sys::stat::Mode, unistd::mkfifo};
 use tempfile::TempDir;
 
-use crate::{
-    Baseline, latest_log,
-    logs::RoundLog,
-    round::{own_folders, survey},
-};
+use crate::{Baseline, latest_log, logs::RoundLog, round::own_folders, survey, test_files};
 
 /// A workspace with lookout's home inside it, as when an agent works in its user's home.
 struct Workspace {
@@ -59,12 +52,15 @@ impl Workspace {
         let protect = protect.iter().map(|&pattern| pattern.into()).collect();
         let survey = survey(&self.root, &Spec { checks: vec![check.into()], protect, ..Spec::default() })?;
         survey.keep_index(&self.goal_dir).unwrap();
-        Ok(serde_json::from_str(&serde_json::to_string(&survey.baseline).unwrap()).unwrap())
+        Ok(survey.baseline)
     }
 
     fn list(&self) -> Listing {
-        let scope =
-            Scope { skip: &own_folders(&self.goal_dir), with_ignored: false, pick: Some(trust::may_configure_runner) };
+        let scope = Scope {
+            skip: &own_folders(&self.goal_dir),
+            with_ignored: false,
+            pick: Some(test_files::may_configure_runner),
+        };
         walk::list(&self.root, scope, ample()).unwrap()
     }
 
@@ -316,9 +312,10 @@ fn an_edit_does_not_excuse_earlier_changes() {
     workspace.write("gold", "2");
     let fresh = workspace.set("sh a.sh; sh b.sh", &["gold"]).unwrap();
     workspace.write("b.sh", "2");
-    let edited = baseline.clone().edited(fresh.clone(), false);
+    let update = |protect_anew| BaselineUpdate { watch_new_scripts: true, protect_anew };
+    let edited = baseline.clone().edited(fresh.clone(), update(false));
     assert_eq!((workspace.tampering(&edited).len(), workspace.violated(&edited).len()), (2, 1));
-    assert!(workspace.violated(&baseline.edited(fresh, true)).is_empty());
+    assert!(workspace.violated(&baseline.edited(fresh, update(true))).is_empty());
 }
 
 #[test]

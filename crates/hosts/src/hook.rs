@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lookout_core::{Stop, Word, text};
+use lookout_core::{Stop, TurnId, text};
 use lookout_protocol::{
     Client, Error, Home, Result, client,
     request::{Claim, Command},
@@ -81,7 +81,7 @@ fn claim(host: Option<&str>, variable: &str, agent: &str) -> Claim {
 fn ask(home: Home, offline: Offline, host: Option<&str>, input: &[u8]) -> Result<Option<String>> {
     let input: Input = serde_json::from_slice(input).map_err(Error::cannot("read the hook's input"))?;
     let Some(thread) = input.thread() else { return Ok(None) };
-    let stop = new_stop(input.turn_id.as_str().into(), input.last_assistant_message.as_deref());
+    let stop = new_stop(Some(input.turn_id.as_str().into()), input.last_assistant_message.as_deref());
     hold(&Client::new(home, Some(thread_claim(host, thread))), offline, thread, &stop, input.log(), || input.lead())
 }
 
@@ -89,13 +89,13 @@ fn ask(home: Home, offline: Offline, host: Option<&str>, input: &[u8]) -> Result
 fn ask_for_opencode(home: Home, offline: Offline, host: Option<&str>, input: &[u8]) -> Result<String> {
     let opencode::hook::Input { session, lead, reply } =
         serde_json::from_slice(input).map_err(Error::cannot("read the hook's input"))?;
-    let stop = new_stop(Word::default(), reply.as_deref());
+    let stop = new_stop(None, reply.as_deref());
     let client = Client::new(home, Some(claim(host, opencode::CALLER_VARIABLE, &session)));
     let text = hold(&client, offline, &session, &stop, None, || lead.clone())?;
     Ok(opencode::hook::output(&stop.id, text.as_deref()))
 }
 
-pub fn new_stop(turn: Word, reply: Option<&str>) -> Stop {
+pub fn new_stop(turn: Option<TurnId>, reply: Option<&str>) -> Stop {
     Stop { id: client::unique_id(), turn, reply: reply.map(bounded_reply) }
 }
 

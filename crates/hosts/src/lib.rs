@@ -18,7 +18,7 @@ mod wake;
 
 use std::collections::HashMap;
 
-use lookout_core::{Capabilities, Millis, units};
+use lookout_core::{Capabilities, Time};
 use lookout_protocol::Home;
 use tokio::sync::mpsc;
 
@@ -48,8 +48,8 @@ pub struct Offline {
 pub type Cursors = HashMap<String, String>;
 
 /// The time as the core counts it.
-pub fn now() -> Millis {
-    units::millis(jiff::Timestamp::now())
+pub fn now() -> Time {
+    Time::from(jiff::Timestamp::now())
 }
 
 impl HostConfig {

@@ -3,7 +3,7 @@
 use std::{cell::RefCell, sync::Arc};
 
 use hashbrown::HashMap;
-use lookout_core::{AgentId, Delivery, Event, Reading, Word};
+use lookout_core::{AgentId, Delivery, Event, Reading, TurnId};
 use tokio::sync::{mpsc, oneshot};
 
 /// Beyond this many, the ids that were remembered are forgotten.
@@ -35,7 +35,7 @@ pub(crate) struct Port {
     name: Arc<str>,
     reports: mpsc::Sender<Report>,
     /// Events that share one id need no allocation for it, and the core finds their agent by its address.
-    ids: RefCell<HashMap<Word, AgentId>>,
+    ids: RefCell<HashMap<TurnId, AgentId>>,
 }
 
 impl Port {

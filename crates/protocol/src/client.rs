@@ -20,12 +20,14 @@ use crate::{
 const ANSWERS_WITHIN: Duration = Duration::from_secs(120);
 pub const AGENT_VARIABLE: &str = "LOOKOUT_AGENT";
 
+/// Sends commands to the service of one home, as one caller.
 #[derive(Clone)]
 pub struct Client {
     pub home: Home,
     pub identity: Identity,
 }
 
+/// The open connection of one command.
 pub struct Answers(BufReader<UnixStream>);
 
 /// This process's environment for a check. Secrets stay here, unless they are `allowed`.
@@ -58,10 +60,11 @@ impl Client {
     pub fn open(&self, command: Command) -> Result<Answers> {
         let mut stream =
             self.home.with_socket(|socket| UnixStream::connect(socket)).map_err(|error| self.unreachable(&error))?;
-        let mut line =
-            serde_json::to_vec(&Request { identity: self.identity.clone(), command }).map_err(Error::cannot("send"))?;
-        line.push(b'\n');
-        stream.set_write_timeout(Some(ANSWERS_WITHIN)).and_then(|()| stream.write_all(&line)).map_err(|_| hung_up())?;
+        let line = Request { identity: self.identity.clone(), command }.encode().map_err(Error::cannot("send"))? + "\n";
+        stream
+            .set_write_timeout(Some(ANSWERS_WITHIN))
+            .and_then(|()| stream.write_all(line.as_bytes()))
+            .map_err(|_| hung_up())?;
         Ok(Answers(BufReader::new(stream)))
     }
 

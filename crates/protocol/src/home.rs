@@ -20,6 +20,7 @@ const SOCKET: &str = "control.sock";
 const MAX_SOCKET_PATH_BYTES: usize = 100;
 const STICKY: u32 = 0o1000;
 
+/// The config file and the state folder of one service.
 #[derive(Clone, Debug)]
 pub struct Home {
     /// The folder that `--home` or `LOOKOUT_HOME` named.

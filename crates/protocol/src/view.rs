@@ -1,16 +1,15 @@
 //! The JSON that commands print. These names are public: add to them, and rename none.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
 use lookout_core::{
-    AgentId, AgentState, CheckEnd, CheckSummary, Decider, Goal, GoalId, Happening, Millis, Note, SandboxChoice, Status,
-    TurnRow,
-    naming::Candidate,
-    units::{dollars, timestamp},
+    AgentId, AgentState, CheckEnd, CheckSummary, Decider, Goal, GoalId, HistoryEntry, Money, Note, SandboxChoice,
+    Status, Time, Tokens, TurnEnding, TurnRow, naming::Candidate, units::as_millis,
 };
 use serde::{Deserialize, Serialize};
 
+/// A goal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GoalView {
     pub id: GoalId,
@@ -25,10 +24,11 @@ pub struct GoalView {
     pub decided_by: Option<Decider>,
     pub warnings: Vec<String>,
     pub turns: u64,
-    pub tokens: u64,
-    pub cached_tokens: u64,
+    pub tokens: Tokens,
+    pub cached_tokens: Tokens,
     pub cost_usd: Option<f64>,
-    pub working_ms: Millis,
+    #[serde(rename = "working_ms", with = "as_millis")]
+    pub working: Duration,
     pub criteria: Option<String>,
     pub judge: bool,
     pub protect: Vec<String>,
@@ -57,50 +57,61 @@ pub struct GoalView {
     pub duplicate: Option<bool>,
 }
 
+/// A goal's budgets and other limits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LimitsView {
     pub max_turns: u64,
-    pub max_time_ms: Millis,
-    pub max_tokens: Option<u64>,
+    #[serde(rename = "max_time_ms", with = "as_millis")]
+    pub max_time: Duration,
+    pub max_tokens: Option<Tokens>,
     pub max_cost_usd: Option<f64>,
-    pub check_timeout_ms: Millis,
+    #[serde(rename = "check_timeout_ms", with = "as_millis")]
+    pub check_timeout: Duration,
     pub pending_exit: u8,
-    pub poll_ms: Millis,
-    pub max_wait_ms: Millis,
+    #[serde(rename = "poll_ms", with = "as_millis")]
+    pub poll: Duration,
+    #[serde(rename = "max_wait_ms", with = "as_millis")]
+    pub max_wait: Duration,
     pub confirm: u32,
     pub stuck_after: u32,
 }
 
+/// How much of its budgets a goal has used.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UsedView {
     pub turns: u64,
-    pub working_ms: Millis,
-    pub tokens: u64,
+    #[serde(rename = "working_ms", with = "as_millis")]
+    pub working: Duration,
+    pub tokens: Tokens,
     pub cost_usd: Option<f64>,
 }
 
+/// One run of a check.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CheckView {
     pub exit_code: Option<i32>,
     pub signal: Option<i32>,
     pub timed_out: bool,
-    pub took_ms: Millis,
+    #[serde(rename = "took_ms", with = "as_millis")]
+    pub took: Duration,
     pub log: PathBuf,
 }
 
+/// A row of a goal's `turn_log`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TurnView {
     pub number: u32,
     pub turn: String,
-    pub status: String,
+    pub status: TurnEnding,
     pub asked_by_goal: bool,
     pub ended_at: Timestamp,
-    pub tokens: u64,
+    pub tokens: Tokens,
     pub cost_usd: Option<f64>,
     pub check: Option<CheckView>,
     pub files_changed: Option<u64>,
 }
 
+/// A row of `lookout agents`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct AgentView {
     pub id: AgentId,
@@ -112,6 +123,7 @@ pub struct AgentView {
     pub active_at: Timestamp,
 }
 
+/// A line of `lookout events`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct EventView {
     pub sequence: i64,
@@ -124,6 +136,7 @@ pub struct EventView {
     pub reason: String,
 }
 
+/// The answer to `lookout status`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct StatusView {
     pub version: String,
@@ -138,6 +151,7 @@ pub struct StatusView {
     pub outbox: usize,
 }
 
+/// A configured host, and whether it can be reached.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct HostView {
     pub name: String,
@@ -146,6 +160,7 @@ pub struct HostView {
     pub detail: String,
 }
 
+/// How many goals have each status.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Counts {
     pub active: usize,
@@ -155,32 +170,32 @@ pub struct Counts {
 }
 
 impl GoalView {
-    pub fn new(goal: Goal, work_clock: Millis, wakeable: bool) -> Self {
+    pub fn new(goal: Goal, work_clock: Duration, wakeable: bool) -> Self {
         let (total, used, limits) = (goal.usage(work_clock), goal.usage_of_budget(work_clock), &goal.spec.limits);
         Self {
             status: goal.status(),
             reason: goal.reason(),
             decided_by: goal.decided_by(),
-            ended_at: goal.ended_at().map(timestamp),
-            waiting_until: goal.waiting_until().map(timestamp),
+            ended_at: goal.ended_at().map(Time::timestamp),
+            waiting_until: goal.waiting_until().map(Time::timestamp),
             needs_person: goal.needs_person(),
             limits: LimitsView {
                 max_turns: limits.max_turns,
-                max_time_ms: limits.max_time,
+                max_time: limits.max_time,
                 max_tokens: limits.max_tokens,
-                max_cost_usd: limits.max_cost.map(dollars),
-                check_timeout_ms: limits.check_timeout,
+                max_cost_usd: limits.max_cost.map(Money::dollars),
+                check_timeout: limits.check_timeout,
                 pending_exit: limits.pending_exit,
-                poll_ms: limits.poll,
-                max_wait_ms: limits.max_wait,
+                poll: limits.poll,
+                max_wait: limits.max_wait,
                 confirm: limits.confirm,
                 stuck_after: limits.stuck_after,
             },
             budget_used: UsedView {
                 turns: used.turns,
-                working_ms: used.time,
+                working: used.time,
                 tokens: used.tokens,
-                cost_usd: used.cost.map(dollars),
+                cost_usd: used.cost.map(Money::dollars),
             },
             id: goal.id,
             agent: goal.agent,
@@ -193,18 +208,18 @@ impl GoalView {
             turns: total.turns,
             tokens: total.tokens,
             cached_tokens: total.cached_tokens,
-            cost_usd: total.cost.map(dollars),
-            working_ms: total.time,
+            cost_usd: total.cost.map(Money::dollars),
+            working: total.time,
             criteria: goal.spec.criteria,
             judge: goal.spec.judge,
             protect: goal.spec.protect,
             sandbox: goal.spec.sandbox,
             folder: goal.folder,
-            set_by: goal.set_by,
+            set_by: goal.set_by.agent().cloned(),
             env: goal.spec.env,
             withheld: goal.withheld,
-            created_at: timestamp(goal.created_at),
-            updated_at: timestamp(goal.updated_at),
+            created_at: goal.created_at.timestamp(),
+            updated_at: goal.updated_at.timestamp(),
             wakeable,
             notes: goal.notes.into(),
             last_check: goal.last_check.map(Into::into),
@@ -221,7 +236,7 @@ impl From<CheckSummary> for CheckView {
             exit_code: if let CheckEnd::Exited(code) = check.end { Some(code) } else { None },
             signal: if let CheckEnd::Signalled(signal) = check.end { Some(signal) } else { None },
             timed_out: check.end == CheckEnd::TimedOut,
-            took_ms: check.took,
+            took: check.took,
             log: check.log.into(),
         }
     }
@@ -234,9 +249,9 @@ impl From<TurnRow> for TurnView {
             turn: row.turn,
             status: row.ending,
             asked_by_goal: row.asked,
-            ended_at: timestamp(row.ended_at),
+            ended_at: row.ended_at.timestamp(),
             tokens: row.tokens,
-            cost_usd: row.cost.map(dollars),
+            cost_usd: row.cost.map(Money::dollars),
             check: row.check.map(Into::into),
             files_changed: row.files_changed,
         }
@@ -246,12 +261,12 @@ impl From<TurnRow> for TurnView {
 impl From<Candidate> for AgentView {
     fn from(agent: Candidate) -> Self {
         let Candidate { id, name, lead, folder, state, goal, activity, .. } = agent;
-        Self { id, name, lead, folder, state, goal, active_at: timestamp(activity / 1000) }
+        Self { id, name, lead, folder, state, goal, active_at: Time::from_millis(activity / 1000).timestamp() }
     }
 }
 
-impl From<(i64, Happening)> for EventView {
-    fn from((sequence, Happening { at, goal, agent, name, event, status, reason }): (i64, Happening)) -> Self {
-        Self { sequence, at: timestamp(at), goal, agent, name, event, status, reason }
+impl From<(i64, HistoryEntry)> for EventView {
+    fn from((sequence, HistoryEntry { at, goal, agent, name, event, status, reason }): (i64, HistoryEntry)) -> Self {
+        Self { sequence, at: at.timestamp(), goal, agent, name, event, status, reason }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use lookout_core::{AgentId, GoalId};
 use lookout_hosts::Follow;
-use lookout_protocol::request::{Command, Identity, Whom};
+use lookout_protocol::request::{Command, Identity, SetTarget};
 use tokio::time::{Instant, timeout};
 
 use crate::state::Service;
@@ -36,8 +36,8 @@ impl Service {
         let mut hosts = self.hosts();
         let callers = identity.claim.as_ref().and_then(|claim| self.claimants(claim).ok()).unwrap_or_default();
         let asked = match command {
-            Command::Set { whom: Whom::Upcoming(_), .. } | Command::Report { .. } => Some("."),
-            Command::Set { whom: Whom::Agent(asked), .. } => {
+            Command::Set { whom: SetTarget::Upcoming(_), .. } | Command::Report { .. } => Some("."),
+            Command::Set { whom: SetTarget::Agent(asked), .. } => {
                 Some(asked.as_str()).filter(|asked| asked.parse::<GoalId>().is_err())
             }
             Command::Show { goal }
@@ -56,7 +56,7 @@ impl Service {
             | Command::Stop { .. } => None,
         };
         let named = asked.and_then(|asked| match asked.parse::<GoalId>() {
-            Ok(id) => Some(self.store.goal(id).ok()??.host().to_owned()),
+            Ok(id) => Some(self.store.goal(id).ok()??.host),
             Err(_) if asked == "." => Some(callers.first()?.host().to_owned()),
             Err(_) => Some(AgentId::parse(asked)?.host().to_owned()),
         });

@@ -4,14 +4,14 @@ use std::{path::PathBuf, rc::Rc, time::Duration};
 
 use futures_util::future::join_all;
 use lookout_core::{
-    Caller, Engine, Goal, GoalId, Options, Refusal, SandboxChoice, Spec, Status, Target, environment::Environment,
-    units,
+    AgentId, Caller, Engine, Goal, GoalId, Options, Refusal, SandboxChoice, Spec, Status, Target,
+    environment::Environment,
 };
-use lookout_evidence::round::{self, Survey};
+use lookout_evidence::Survey;
 use lookout_hosts::{Follow, Link};
 use lookout_protocol::{
     Error, Result,
-    request::{Identity, Whom},
+    request::{Identity, SetTarget},
     view::{Counts, EventView, GoalView, HostView, StatusView},
 };
 use tokio::time::timeout;
@@ -23,12 +23,16 @@ const EVENTS_PER_PAGE: u32 = 1000;
 const EVENT_COMES_WITHIN: Duration = Duration::from_secs(30);
 const LINK_ANSWERS_WITHIN: Duration = Duration::from_secs(1);
 
-/// Reads a workspace off the service's loop. Nothing is known of one that the host has not named yet.
-async fn survey(folder: Option<String>, spec: &Spec) -> Result<Option<Survey>> {
+fn require_sandbox(spec: &Spec) -> Result<()> {
     if spec.sandbox == SandboxChoice::Workspace {
         let unavailable = |why| Error::Failed(format!("--sandbox workspace cannot be enforced on this system: {why}"));
         lookout_check::workspace_sandbox_available().map_err(unavailable)?;
     }
+    Ok(())
+}
+
+/// Reads a workspace off the service's loop. Nothing is known of one that the host has not named yet.
+async fn survey(folder: Option<String>, spec: &Spec) -> Result<Option<Survey>> {
     let Some(folder) = folder.map(PathBuf::from).filter(|folder| folder.is_dir()) else {
         let unknown = || {
             Error::Failed("--protect needs the agent's folder, which is not known or does not exist yet; set the goal after its first turn".into())
@@ -36,7 +40,7 @@ async fn survey(folder: Option<String>, spec: &Spec) -> Result<Option<Survey>> {
         return if spec.protect.is_empty() { Ok(None) } else { Err(unknown()) };
     };
     let spec = spec.clone();
-    let surveyed = tokio::task::spawn_blocking(move || round::survey(&folder, &spec)).await;
+    let surveyed = tokio::task::spawn_blocking(move || lookout_evidence::survey(&folder, &spec)).await;
     surveyed.map_err(Error::cannot("read the agent's folder"))?.map(Some).map_err(Error::Failed)
 }
 
@@ -52,7 +56,22 @@ impl Service {
     /// A goal as it is saved, with its turns.
     pub(crate) fn show(&self, id: GoalId) -> Result<GoalView> {
         let goal = self.store.goal(id)?.ok_or(Refusal::UnknownGoal(id))?;
-        Ok(GoalView { turn_log: Some(self.store.turns(id)?.into_iter().map(Into::into).collect()), ..self.view(goal) })
+        self.view_with_turns(goal)
+    }
+
+    fn view_with_turns(&self, goal: Goal) -> Result<GoalView> {
+        Ok(GoalView {
+            turn_log: Some(self.store.turns(goal.id)?.into_iter().map(Into::into).collect()),
+            ..self.view(goal)
+        })
+    }
+
+    /// The agent's open goal, or else the one that it was given last.
+    pub(crate) fn current_goal(&self, agent: &AgentId) -> Result<Option<Goal>> {
+        Ok(match self.engine(|engine| engine.agent(agent)?.open_goal()) {
+            Some(id) => self.store.goal(id)?,
+            None => self.store.newest_goal(agent)?,
+        })
     }
 
     pub(crate) fn list(&self, caller: &Caller, all: bool) -> Result<Vec<GoalView>> {
@@ -61,7 +80,7 @@ impl Service {
     }
 
     pub(crate) fn board(&self) -> Result<Vec<GoalView>> {
-        self.store.foremost_goals(GOALS_ON_BOARD)?.into_iter().map(|id| self.show(id)).collect()
+        self.store.foremost_goals(GOALS_ON_BOARD)?.into_iter().map(|goal| self.view_with_turns(goal)).collect()
     }
 
     pub(crate) async fn events(&self, after: i64, wait: bool) -> Result<Vec<EventView>> {
@@ -88,7 +107,7 @@ impl Service {
         Ok(StatusView {
             version: env!("CARGO_PKG_VERSION").into(),
             pid: std::process::id(),
-            started_at: units::timestamp(self.started_at),
+            started_at: self.started_at.timestamp(),
             store: self.home.store(),
             fault: self.fault(),
             hosts,
@@ -107,26 +126,27 @@ impl Service {
         self: &Rc<Self>,
         caller: &Caller,
         identity: &Identity,
-        whom: Whom,
+        whom: SetTarget,
         options: &Options,
         environment: Environment,
     ) -> Result<GoalView> {
         // An upcoming task starts in its lead's folder, on its lead's host.
         let (target, model) = match whom {
-            Whom::Agent(asked) => {
+            SetTarget::Agent(asked) => {
                 let agent = self.find_agent(&asked, caller, identity).await?;
                 (Target::Agent(agent.clone()), Some(agent))
             }
-            Whom::Upcoming(name) => (Target::Upcoming(name), caller.agent().cloned()),
+            SetTarget::Upcoming(name) => (Target::Upcoming(name), caller.agent().cloned()),
         };
         let host = model.as_ref().map_or("", |agent| agent.host());
         let spec = self.engine(|engine| engine.spec_for(host, &self.config().defaults, options));
         if let Some(open) =
-            self.engine(|engine| engine.vet_set(caller, &target, options, &spec))?.filter(|open| open.duplicate)
+            self.engine(|engine| engine.validate_set(caller, &target, options, &spec))?.filter(|open| open.duplicate)
         {
             return Ok(GoalView { duplicate: Some(true), ..self.show(open.goal)? });
         }
         let folder = self.engine(|engine| engine.agent(model.as_ref()?)?.folder().map(String::from));
+        require_sandbox(&spec)?;
         let survey = survey(folder, &spec).await?;
         let environment = self.environment_for(caller, environment)?;
         // Turns that ended while the folder was read were not worked under this goal.
@@ -165,19 +185,22 @@ impl Service {
         environment: Option<Environment>,
     ) -> Result<GoalView> {
         let spec = goal.spec.clone().with(options);
-        let protect_changed = spec.protect != goal.spec.protect;
+        let update = goal.spec.baseline_update(&spec);
         let folder = goal
             .folder
             .clone()
             .or_else(|| self.engine(|engine| engine.agent(goal.lead.as_ref()?)?.folder().map(String::from)));
         // Files that are protected already keep the hashes that they had, and may be missing by now.
         let to_survey =
-            Spec { protect: if protect_changed { spec.protect.clone() } else { Vec::new() }, ..spec.clone() };
-        let is_new_ground = protect_changed || spec.checks != goal.spec.checks || spec.sandbox != goal.spec.sandbox;
-        let fresh = if is_new_ground { survey(folder, &to_survey).await? } else { None };
+            Spec { protect: if update.protect_anew { spec.protect.clone() } else { Vec::new() }, ..spec.clone() };
+        if spec.sandbox != goal.spec.sandbox {
+            require_sandbox(&spec)?;
+        }
+        let fresh =
+            if update.protect_anew || update.watch_new_scripts { survey(folder, &to_survey).await? } else { None };
         let old = self.store.baseline(goal.id)?;
         let baseline = fresh.map(|fresh| match old {
-            Some(old) => old.edited(fresh.baseline, protect_changed),
+            Some(old) => old.edited(fresh.baseline, update),
             None => fresh.baseline,
         });
         self.control(goal.id, |engine, extras| {

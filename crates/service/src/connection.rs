@@ -17,7 +17,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::state::Service;
+use crate::{state::Service, thin_clients::current_turn};
 
 const MAX_CONNECTIONS: usize = 4096;
 const MAX_REQUEST_BYTES: u64 = 4 * 1024 * 1024;
@@ -64,11 +64,7 @@ impl Connection {
             .await
             .map_err(Error::cannot("read the request"))?
             .ok();
-        serde_json::from_slice(&line).map_err(|error| {
-            Error::Failed(format!(
-                "the service cannot read this request ({error}); if lookout was upgraded, restart the service"
-            ))
-        })
+        Request::decode(&line)
     }
 
     async fn write(&mut self, answer: &Result<impl Serialize>) -> Result<()> {
@@ -110,7 +106,7 @@ impl Connection {
         }
         match command {
             Command::Tell(_) | Command::Attend { .. } if self.is_from_check() => return Err(Refusal::FromCheck.into()),
-            Command::Tell(telling) => return self.answer(service.tell(&identity, telling)?).await,
+            Command::Tell(update) => return self.answer(service.tell(&identity, update)?).await,
             Command::Attend { alias } => return self.attend(&identity, alias).await,
             Command::Stop { stop, log } => return self.hold(&identity, stop, log).await,
             Command::Pause { .. } | Command::Clear { .. } => {
@@ -177,7 +173,9 @@ impl Connection {
         let _present = service.arrive(&agent, alias);
         let concerns_it = |id| match service.engine(|engine| engine.open_goal(id).map(|goal| goal.agent.clone())) {
             Some(owner) => owner.as_ref() == Some(&agent),
-            None => service.store.newest_goal(&agent).is_ok_and(|goal| goal.is_some_and(|goal| goal.id == id)),
+            None => {
+                service.store.goal(id).is_ok_and(|goal| goal.is_some_and(|goal| goal.agent.as_ref() == Some(&agent)))
+            }
         };
         loop {
             self.answer(()).await?;
@@ -189,11 +187,11 @@ impl Connection {
     }
 
     /// The agent whose stop this is, with its log read, if the stop can matter.
-    async fn stopping_agent(&self, identity: &Identity, log: Option<PathBuf>) -> Result<Option<AgentId>> {
+    async fn stopping_agent(&self, identity: &Identity, stop: &Stop, log: Option<PathBuf>) -> Result<Option<AgentId>> {
         let service = &self.service;
         for agent in identity.claim.as_ref().map(|claim| service.claimants(claim)).transpose()?.unwrap_or_default() {
             let how = Follow { log: log.clone(), stopping: true, ..Follow::default() };
-            if service.engine(|engine| engine.cares_about_stop(&agent, None))
+            if service.engine(|engine| engine.stop_matters(&agent, &stop.id, |_| true))
                 && !self.is_from_check()
                 && service.follow(&agent, how).await
             {
@@ -204,9 +202,13 @@ impl Connection {
     }
 
     async fn hold(&mut self, identity: &Identity, mut stop: Stop, log: Option<PathBuf>) -> Result<()> {
-        let Some(agent) = self.stopping_agent(identity, log).await? else { return self.answer(None::<String>).await };
+        let Some(agent) = self.stopping_agent(identity, &stop, log).await? else {
+            return self.answer(None::<String>).await;
+        };
         let (service, id) = (self.service.clone(), stop.id.clone());
-        service.name_turn(&agent, &mut stop.turn);
+        if stop.turn.is_none() && service.is_attached(agent.host()) {
+            stop.turn = Some(service.engine(|engine| current_turn(engine, &agent)));
+        }
         let (answer, answered) = oneshot::channel();
         service.work.borrow_mut().holds.insert(id.clone(), answer);
         service

@@ -3,7 +3,10 @@
 use std::{rc::Rc, time::Duration};
 
 use lookout_check::{Cancel, Sandbox};
-use lookout_core::{Body, Delivery, Effect, GoalId, Jail, JudgeAnswer, JudgePrompt, Message, Notice, Plan, Run, Spend};
+use lookout_core::{
+    Body, CheckSandbox, Delivery, Effect, GoalId, JudgeAnswer, JudgePrompt, Message, Notice, Plan, RoundError,
+    RoundFault, RoundNumber, Spend,
+};
 use lookout_evidence::round::{self, Done, Setting};
 use lookout_hosts::Permit;
 use serde_json::json;
@@ -40,8 +43,8 @@ impl Service {
             Effect::StartRound(plan) => {
                 work.rounds.insert(plan.goal, Task(spawn_local(self.clone().check(plan)).abort_handle()));
             }
-            Effect::AskJudge { goal, run, prompt } => {
-                work.rounds.insert(goal, Task(spawn_local(self.clone().ask_judge(goal, run, prompt)).abort_handle()));
+            Effect::AskJudge { goal, round, prompt } => {
+                work.rounds.insert(goal, Task(spawn_local(self.clone().ask_judge(goal, round, prompt)).abort_handle()));
             }
             Effect::StopRound(goal) => drop(work.rounds.remove(&goal)),
             Effect::Answer { stop, text } => {
@@ -78,42 +81,48 @@ impl Service {
         // A failure to save is logged by the step, and the round runs again afterwards.
         let _ = self.step(|engine, extras| {
             extras.baseline = done.new_baseline.map(|baseline| (plan.goal, baseline));
-            engine.round_ended(plan.goal, plan.run, done.result);
+            engine.round_ended(plan.goal, plan.round, done.result);
         });
     }
 
-    async fn run_round(&self, plan: Plan) -> Result<Option<Done>, String> {
-        let cannot_start = |why: String| format!("its check cannot start\n{why}");
+    async fn run_round(&self, plan: Plan) -> Result<Option<Done>, RoundError> {
+        let unreadable = |error| RoundFault::UnreadableRecord.because(error);
         let slot = self.check_slots.clone().acquire_owned().await;
-        let sandbox = match (&plan.jail, self.host(plan.agent.host())) {
-            (Jail::None, _) => Sandbox::None,
-            (Jail::Workspace, _) => Sandbox::Workspace,
-            (Jail::Host(state), Some(host)) => {
+        let sandbox = match (&plan.sandbox, self.host(plan.agent.host())) {
+            (CheckSandbox::None, _) => Sandbox::None,
+            (CheckSandbox::Workspace, _) => Sandbox::Workspace,
+            (CheckSandbox::Host(state), Some(host)) => {
                 let wrapper = host.wrapper(state.clone(), plan.folder.clone().unwrap_or_default()).await;
                 let wrapper = wrapper.unwrap_or_else(|| Err("its host has stopped".into()));
-                Sandbox::Wrapper(wrapper.map_err(|why| format!("its check cannot run in the agent's sandbox\n{why}"))?)
+                Sandbox::Wrapper(wrapper.map_err(|why| RoundFault::HostSandboxUnavailable.because(why))?)
             }
-            (Jail::Host(_), None) => return Ok(None),
+            (CheckSandbox::Host(_), None) => return Ok(None),
         };
-        let environment = self.store.environment(plan.goal).map_err(|error| cannot_start(error.to_string()))?;
+        let environment = self.store.environment(plan.goal).map_err(unreadable)?;
+        let baseline = self.store.baseline(plan.goal).map_err(unreadable)?;
+        let protects =
+            self.engine(|engine| engine.open_goal(plan.goal).is_some_and(|goal| !goal.spec.protect.is_empty()));
+        if protects && baseline.is_none() {
+            return Err(RoundFault::UnreadableRecord.because("the hashes of its protected files are missing"));
+        }
         let setting = Setting {
             goal_dir: self.home.goal_folder(plan.goal),
             // By agent, so that a replaced goal's check has stopped before the new goal's starts.
             lock: self.home.lock(&blake3::hash(plan.agent.as_str().as_bytes()).to_hex()[..32]),
             tag: self.check_tag(),
             env: environment.unwrap_or_default().variables,
-            baseline: self.store.baseline(plan.goal).map_err(|error| cannot_start(error.to_string()))?,
+            baseline,
             sandbox,
         };
         let round = move |cancel: &Cancel| {
             // A cancelled check keeps its slot until it has really stopped.
             let _slot = slot;
-            round::run(&plan, setting, cancel)
+            round::run(&plan, &setting, cancel)
         };
-        cancellable(round).await.map_err(cannot_start)
+        cancellable(round).await.map_err(|why| RoundFault::NoProcess.because(why))
     }
 
-    async fn ask_judge(self: Rc<Self>, goal: GoalId, run: Run, prompt: JudgePrompt) {
+    async fn ask_judge(self: Rc<Self>, goal: GoalId, round: RoundNumber, prompt: JudgePrompt) {
         let answer = match &self.config().judge {
             Some(judge) => {
                 let _slot = self.check_slots.acquire().await;
@@ -121,10 +130,10 @@ impl Service {
             }
             None => JudgeAnswer { text: Err("no judge is configured any more".into()), spend: Spend::default() },
         };
-        if let Some(host) = self.engine(|engine| engine.open_goal(goal).map(|goal| goal.host().to_owned())) {
+        if let Some(host) = self.engine(|engine| engine.open_goal(goal).map(|goal| goal.host.clone())) {
             self.catch_up_with(&host).await;
         }
-        let _ = self.step(|engine, _| engine.judge_answered(goal, run, answer));
+        let _ = self.step(|engine, _| engine.judge_answered(goal, round, answer));
     }
 
     async fn notify(self: Rc<Self>, message: Message, notice: Notice, permit: Permit) {

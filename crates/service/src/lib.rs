@@ -20,4 +20,4 @@ mod thin_clients;
 pub use config::Config;
 pub use detached::start_detached;
 pub use serve::serve;
-pub use store::{Store, stop_matters};
+pub use store::{Store, StoreError, Unreadable, stop_matters};

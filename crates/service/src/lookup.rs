@@ -25,7 +25,7 @@ impl Service {
     /// The agents that a claim may mean: one for each host that could have made it.
     pub(crate) fn claimants(&self, claim: &Claim) -> Result<Vec<AgentId>> {
         match claim {
-            Claim::Id(id) => self.attendance.resolve(id).or_else(|| AgentId::parse(id)).map(|id| vec![id]).ok_or_else(|| {
+            Claim::Id(id) => self.clients.resolve(id).or_else(|| AgentId::parse(id)).map(|id| vec![id]).ok_or_else(|| {
                 Error::Usage(format!("`{id}` does not name the calling agent; --as and LOOKOUT_AGENT take HOST:ID, as `lookout agents` shows"))
             }),
             Claim::Variable { name, value } => {

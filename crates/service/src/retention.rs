@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, rc::Rc, time::Duration};
 
-use lookout_core::{GoalId, Millis};
+use lookout_core::{GoalId, Time};
 use lookout_hosts::now;
 use tokio::task::spawn_blocking;
 
@@ -12,8 +12,12 @@ const SWEEP_EVERY: Duration = Duration::from_secs(600);
 
 pub(crate) async fn enforce(service: Rc<Service>) {
     loop {
+        let (store, keep) = (service.home.store(), service.config().keep_logs_for);
+        if let Ok(Err(error)) = spawn_blocking(move || crate::store::remove_old_backups(&store, keep)).await {
+            tracing::warn!("cannot remove an old backup of the store: {error}");
+        }
         let logs = service.home.logs();
-        let mut ended: Vec<(Millis, GoalId, u64)> = Vec::new();
+        let mut ended: Vec<(Time, GoalId, u64)> = Vec::new();
         for (id, bytes) in spawn_blocking(move || sizes(&logs)).await.unwrap_or_default() {
             if service.engine(|engine| engine.open_goal(id).is_none()) {
                 ended.extend(
@@ -26,7 +30,7 @@ pub(crate) async fn enforce(service: Rc<Service>) {
         let (config, mut kept_bytes) = (service.config(), 0_u64);
         for (at, id, bytes) in ended {
             kept_bytes = kept_bytes.saturating_add(bytes);
-            let is_surplus = kept_bytes > config.keep_log_bytes || now().saturating_sub(at) > config.keep_logs_for;
+            let is_surplus = kept_bytes > config.keep_log_bytes || now().since(at) > config.keep_logs_for;
             // It may have been resumed since the list was made.
             if is_surplus && service.engine(|engine| engine.open_goal(id).is_none()) {
                 let folder = service.home.goal_folder(id);

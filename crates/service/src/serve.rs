@@ -97,8 +97,7 @@ async fn keep_time(service: Rc<Service>) {
             service.recover();
             continue;
         }
-        let pause =
-            service.engine(|engine| engine.next_deadline()).map(|at| Duration::from_millis(at.saturating_sub(now())));
+        let pause = service.engine(|engine| engine.next_deadline()).map(|at| at.since(now()));
         tokio::select! {
             // A failure to save is logged by the step, and dealt with above.
             () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => drop(service.step(|_, _| ())),

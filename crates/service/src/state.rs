@@ -7,9 +7,10 @@ use std::{
     collections::{BTreeMap, HashMap, HashSet},
     rc::Rc,
     sync::Arc,
+    time::Duration,
 };
 
-use lookout_core::{Engine, GoalId, Millis, Reading, Step};
+use lookout_core::{Engine, GoalId, Reading, Step, Time};
 use lookout_hosts::{HostHandle, Permit, now, thin::Kind};
 use lookout_protocol::{Error, Home, Result};
 use tokio::{
@@ -21,24 +22,25 @@ use crate::{
     config::Config,
     reports::QUEUED_REPORTS,
     store::{Extras, Store},
-    thin_clients::Attendance,
+    thin_clients::ConnectedClients,
 };
 
 /// A watcher that falls further behind looks at its goal again.
 const QUEUED_CHANGES: usize = 1024;
 
+/// The engine, the store, and all that is under way. Tasks share it, on one thread.
 pub(crate) struct Service {
     pub home: Home,
     config: RefCell<Rc<Config>>,
     pub store: Store,
-    pub started_at: Millis,
+    pub started_at: Time,
     pub check_slots: Arc<Semaphore>,
     pub changes: broadcast::Sender<GoalId>,
     pub stepped: Notify,
     /// Goes up for as long as some host is catching up.
     pub backlog_read: Cell<u64>,
     pub work: RefCell<Work>,
-    pub attendance: Attendance,
+    pub clients: ConnectedClients,
     engine: RefCell<Engine>,
     /// Of the step that has begun. They are saved or dropped together with what the engine has of it.
     extras: RefCell<Extras>,
@@ -57,6 +59,7 @@ pub(crate) struct Work {
     _reader: Option<Task>,
 }
 
+/// A task that is aborted when this is dropped.
 pub(crate) struct Task(pub AbortHandle);
 
 impl Drop for Task {
@@ -83,7 +86,7 @@ impl Service {
             stepped: Notify::new(),
             backlog_read: Cell::new(0),
             work: RefCell::default(),
-            attendance: Attendance::default(),
+            clients: ConnectedClients::default(),
             engine: RefCell::default(),
             extras: RefCell::default(),
             fault: RefCell::default(),
@@ -126,15 +129,16 @@ impl Service {
 
     /// Returns the ids in the outbox.
     fn load(&self) -> Result<HashSet<String>> {
-        let snapshot = self.store.snapshot()?;
-        let outbox = snapshot.outbox.iter().map(|message| message.id.clone()).collect();
-        let mut engine = Engine::restore(snapshot, now());
+        let stored = self.store.state()?;
+        let outbox = stored.outbox.iter().map(|message| message.id.clone()).collect();
+        let mut engine = Engine::restore(stored, now());
         engine.configure(self.config().judge.is_some(), self.config().notify.is_some());
         self.config().hosts.iter().for_each(|(name, config)| engine.attach_host(name, config.capabilities()));
         for kind in Kind::ALL.into_iter().filter(|kind| self.is_attached(kind.name())) {
             engine.attach_host(kind.name(), kind.capabilities());
             engine.set_reading(kind.name(), Reading::Current);
         }
+        engine.rebuild_missing_agents();
         self.engine.replace(engine);
         self.extras.take();
         Ok(outbox)
@@ -150,9 +154,9 @@ impl Service {
 
     pub(crate) fn recover(self: &Rc<Self>) {
         let can_save = || {
-            let mut meta = self.store.snapshot().ok()?.meta;
+            let mut meta = self.store.meta().ok()?;
             // SQLite writes nothing for a row that is unchanged.
-            meta.work_clock += 1;
+            meta.work_clock += Duration::from_millis(1);
             self.store.save(&Step { meta, ..Step::default() }, &Extras::default()).ok()
         };
         if self.fault().is_some() && can_save().is_some() && self.attach().is_ok() {
@@ -200,9 +204,9 @@ impl Service {
             let _ = self.load();
             return Err(not_saved(&error.to_string()));
         }
-        for happening in &step.history {
-            let agent = happening.agent.as_ref().map(lookout_core::AgentId::as_str);
-            tracing::info!(goal = %happening.goal, agent, "{}: {}", happening.event, happening.reason);
+        for entry in &step.history {
+            let agent = entry.agent.as_ref().map(lookout_core::AgentId::as_str);
+            tracing::info!(goal = %entry.goal, agent, "{}: {}", entry.event, entry.reason);
         }
         for goal in &step.goals {
             // Nobody may be watching.

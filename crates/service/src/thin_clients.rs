@@ -2,27 +2,26 @@
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};
 
-use lookout_core::{AgentId, Event, Spend, Word};
+use lookout_core::{AgentId, Event, Spend, TurnId};
 use lookout_hosts::thin::Kind;
 use lookout_protocol::{
     Error, Result, client,
-    request::{Claim, Identity, Standing, Telling},
+    request::{AgentStatus, Claim, ClientEvent, ClientUpdate, Identity},
 };
-use serde::{Deserialize, Serialize};
 
-use crate::state::Service;
+use crate::{state::Service, store::ClientCursor};
 
 /// A client that is still running finds a restarted service in well under a second.
 const CLIENTS_RETURN_WITHIN: Duration = Duration::from_secs(10);
 
 /// The clients that are connected.
 #[derive(Default)]
-pub(crate) struct Attendance {
+pub(crate) struct ConnectedClients {
     clients: RefCell<HashMap<AgentId, usize>>,
     aliases: RefCell<HashMap<String, AgentId>>,
 }
 
-impl Attendance {
+impl ConnectedClients {
     pub(crate) fn resolve(&self, alias: &str) -> Option<AgentId> {
         self.aliases.borrow().get(alias).cloned()
     }
@@ -36,22 +35,15 @@ pub(crate) struct Presence {
 
 impl Drop for Presence {
     fn drop(&mut self) {
-        let attendance = &self.service.attendance;
-        self.alias.as_ref().map(|alias| attendance.aliases.borrow_mut().remove(alias));
-        let others = attendance.clients.borrow_mut().remove(&self.agent).unwrap_or(1) - 1;
+        let clients = &self.service.clients;
+        self.alias.as_ref().map(|alias| clients.aliases.borrow_mut().remove(alias));
+        let others = clients.clients.borrow_mut().remove(&self.agent).unwrap_or(1) - 1;
         if others > 0 {
-            attendance.clients.borrow_mut().insert(self.agent.clone(), others);
+            clients.clients.borrow_mut().insert(self.agent.clone(), others);
         } else {
             self.service.left(&self.agent);
         }
     }
-}
-
-/// An agent's cursor: the last telling that counted, and its totals then.
-#[derive(Default, Serialize, Deserialize)]
-struct Told {
-    id: String,
-    totals: Option<Spend>,
 }
 
 impl Service {
@@ -67,8 +59,8 @@ impl Service {
     }
 
     pub(crate) fn arrive(self: &Rc<Self>, agent: &AgentId, alias: Option<String>) -> Presence {
-        *self.attendance.clients.borrow_mut().entry(agent.clone()).or_default() += 1;
-        self.attendance.aliases.borrow_mut().extend(alias.clone().map(|alias| (alias, agent.clone())));
+        *self.clients.clients.borrow_mut().entry(agent.clone()).or_default() += 1;
+        self.clients.aliases.borrow_mut().extend(alias.clone().map(|alias| (alias, agent.clone())));
         Presence { service: self.clone(), agent: agent.clone(), alias }
     }
 
@@ -86,62 +78,54 @@ impl Service {
         let attends =
             |agent: &AgentId| self.is_attached(agent.host()) && Kind::named(agent.host()).is_some_and(Kind::attends);
         for agent in self.engine(lookout_core::Engine::watched).into_iter().filter(attends) {
-            if !self.attendance.clients.borrow().contains_key(&agent) {
+            if !self.clients.clients.borrow().contains_key(&agent) {
                 self.left(&agent);
             }
         }
     }
 
-    /// Hooks have no memory from one call to the next, so the service names turns for all thin clients.
-    pub(crate) fn name_turn(&self, agent: &AgentId, turn: &mut Word) {
-        if turn.is_empty() && self.is_attached(agent.host()) {
-            *turn = self.engine(|engine| current_turn(engine, agent));
-        }
-    }
-
-    pub(crate) fn tell(self: &Rc<Self>, identity: &Identity, telling: Telling) -> Result<Standing> {
+    pub(crate) fn tell(self: &Rc<Self>, identity: &Identity, update: ClientUpdate) -> Result<AgentStatus> {
         let agent = self.attached_agent(identity)?;
-        let told: Told = self.store.cursor(agent.host(), agent.local())?.unwrap_or_default();
+        let cursor = self.store.client_cursor(&agent)?.unwrap_or_default();
+        let is_new = cursor.id != update.id;
         let mut events = Vec::new();
-        if told.id != telling.id {
-            let usage = told.totals.zip(telling.totals).map(|(before, now)| Spend {
-                tokens: now.tokens.saturating_sub(before.tokens),
-                cached_tokens: now.cached_tokens.saturating_sub(before.cached_tokens),
-                cost: now.cost.zip(before.cost).map(|(now, before)| now.saturating_sub(before)),
-            });
-            events.extend(
-                usage
-                    .filter(|spend| *spend != Spend::default())
-                    .map(|spend| Event::Usage { turn: Word::default(), spend }),
-            );
-            events.extend(telling.events);
+        if is_new {
+            if let (Some(before), Some(now)) = (cursor.totals, update.totals) {
+                let spend = Spend {
+                    tokens: now.tokens - before.tokens,
+                    cached_tokens: now.cached_tokens - before.cached_tokens,
+                    cost: now.cost.zip(before.cost).map(|(now, before)| now - before),
+                };
+                if spend != Spend::default() {
+                    events.push(ClientEvent::Usage(spend));
+                }
+            }
+            events.extend(update.events);
         }
         let took_input = self.engine(|engine| engine.agent(&agent).is_some_and(|agent| agent.takes_input()));
-        events.extend(telling.takes_input.filter(|takes| *takes != took_input).map(Event::TakesInput));
-        if !events.is_empty() || (telling.totals.is_some() && told.id != telling.id) {
-            // Only a telling with something to count is remembered, so that a look in between hides no retry.
-            let told = Told { id: telling.id, totals: telling.totals.or(told.totals) };
+        if let Some(takes_input) = update.takes_input
+            && takes_input != took_input
+        {
+            events.push(Event::TakesInput(takes_input).into());
+        }
+        // Only an update with something to count is remembered, so that an empty one in between hides no retry.
+        if !events.is_empty() || (is_new && update.totals.is_some()) {
+            let cursor = ClientCursor { id: update.id, totals: update.totals.or(cursor.totals) };
             self.step(|engine, extras| {
-                for mut event in events {
-                    if let Event::TurnStarted { turn, .. }
-                    | Event::ToolCalled { turn, .. }
-                    | Event::Usage { turn, .. }
-                    | Event::TurnEnded { turn, .. } = &mut event
-                    {
-                        *turn = current_turn(engine, &agent);
-                    }
-                    engine.observe(&agent, event);
+                for event in events {
+                    engine.observe(&agent, event.in_turn(current_turn(engine, &agent)));
                 }
-                extras.cursors.push((agent.host().into(), agent.local().into(), serde_json::to_string(&told).ok()));
+                extras.client_cursor = Some((agent.clone(), cursor));
             })?;
         }
-        Ok(Standing {
-            goal: self.store.newest_goal(&agent)?.map(|goal| self.view(goal)),
+        Ok(AgentStatus {
+            goal: self.current_goal(&agent)?.map(|goal| self.view(goal)),
             messages: self.engine(|engine| engine.messages_for(&agent)),
         })
     }
 }
 
-fn current_turn(engine: &lookout_core::Engine, agent: &AgentId) -> Word {
+/// Hooks remember nothing from one call to the next, so the service names the turns of all thin clients.
+pub(crate) fn current_turn(engine: &lookout_core::Engine, agent: &AgentId) -> TurnId {
     engine.agent(agent).and_then(lookout_core::Agent::turn_id).map_or_else(|| client::unique_id().into(), Into::into)
 }

@@ -1,17 +1,21 @@
 //! Reads durations, token counts and money as people type them, for flags and for the config alike.
 
-use jiff::{Span, SpanRelativeTo};
-use lookout_core::{Millis, SandboxChoice, units};
+use std::time::Duration;
 
-pub fn duration(text: &str) -> Result<Millis, String> {
+use jiff::{Span, SpanRelativeTo};
+use lookout_core::{Money, SandboxChoice, Tokens, units};
+
+pub fn duration(text: &str) -> Result<Duration, String> {
     let text = text.trim().to_lowercase();
     let with_unit = if text.parse::<f64>().is_ok() { format!("{text}s") } else { text.clone() };
     let length = with_unit.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
     let millis = length.ok().and_then(|length| length.as_millis().try_into().ok());
-    millis.ok_or_else(|| format!("`{text}` is not a duration; write one like 90s, 500ms, 10m, 1h30m or 2d"))
+    millis
+        .map(Duration::from_millis)
+        .ok_or_else(|| format!("`{text}` is not a duration; write one like 90s, 500ms, 10m, 1h30m or 2d"))
 }
 
-pub fn tokens(text: &str) -> Result<u64, String> {
+pub fn tokens(text: &str) -> Result<Tokens, String> {
     let lowered = text.trim().to_lowercase();
     let (digits, scale) = match lowered.split_at_checked(lowered.len().saturating_sub(1)) {
         Some((digits, "k")) => (digits, 1e3),
@@ -21,13 +25,12 @@ pub fn tokens(text: &str) -> Result<u64, String> {
     // `200.000` is two hundred to some people and two hundred thousand to others.
     let count =
         number(digits).filter(|_| scale > 1.0 || !digits.contains('.')).map(|number| (number * scale).round() as u64);
-    count.ok_or_else(|| format!("`{text}` is not a number of tokens; write one like 50000, 200k or 1.5M"))
+    count.map(Tokens).ok_or_else(|| format!("`{text}` is not a number of tokens; write one like 50000, 200k or 1.5M"))
 }
 
-/// In billionths of a dollar.
-pub fn cost(text: &str) -> Result<u64, String> {
+pub fn cost(text: &str) -> Result<Money, String> {
     let amount = number(text.trim().trim_start_matches('$').trim_end_matches(['$', 'U', 'S', 'D']));
-    amount.map(units::nanodollars).ok_or_else(|| {
+    amount.map(Money::from_dollars).ok_or_else(|| {
         format!("`{text}` is not an amount of dollars; write one like 5 or '$5.50', in single quotes in a shell")
     })
 }
@@ -70,8 +73,8 @@ mod tests {
 
     #[test]
     fn durations_are_read_as_people_type_them() {
-        let read =
-            ["90", "90s", "500ms", "10 min", "1h30m", "2d", "1.5h", " 2 Hours "].map(|text| duration(text).unwrap());
+        let read = ["90", "90s", "500ms", "10 min", "1h30m", "2d", "1.5h", " 2 Hours "]
+            .map(|text| duration(text).unwrap().as_millis());
         assert_eq!(read, [90_000, 90_000, 500, 600_000, 5_400_000, 172_800_000, 5_400_000, 7_200_000]);
         assert!(["", "-5", "soon", "5 ago", "1e99", "nan"].into_iter().all(|text| duration(text).is_err()));
     }
@@ -79,19 +82,21 @@ mod tests {
     #[test]
     fn amounts_are_read_or_refused_but_never_guessed() {
         assert_eq!(
-            ["200k", "1.5M", "200,000", "7"].map(|text| tokens(text).unwrap()),
+            ["200k", "1.5M", "200,000", "7"].map(|text| tokens(text).unwrap().0),
             [200_000, 1_500_000, 200_000, 7]
         );
         assert!(["1,5M", "200.000", "-1", "", "é", "inf"].into_iter().all(|text| tokens(text).is_err()));
-        assert_eq!(["5", "$5.50"].map(|text| cost(text).unwrap()), [5_000_000_000, 5_500_000_000]);
+        assert_eq!(["5", "$5.50"].map(|text| cost(text).unwrap().nanodollars), [5_000_000_000, 5_500_000_000]);
         assert!(cost("5,50").is_err());
     }
 
     #[test]
     fn no_amount_causes_a_panic() {
-        lookout_fuzz::text(&["90", "1h30m", "2 days", "1.5h"], |text| duration(text).map(units::duration).is_ok());
-        lookout_fuzz::text(&["200k", "1.5M", "200,000"], |text| tokens(text).map(units::tokens).is_ok());
-        lookout_fuzz::text(&["$5.50", "5 USD"], |text| cost(text).map(units::money).is_ok());
+        lookout_fuzz::text(&["90", "1h30m", "2 days", "1.5h"], |text| {
+            duration(text).map(lookout_core::units::duration).is_ok()
+        });
+        lookout_fuzz::text(&["200k", "1.5M", "200,000"], |text| tokens(text).map(|count| count.to_string()).is_ok());
+        lookout_fuzz::text(&["$5.50", "5 USD"], |text| cost(text).map(|amount| amount.to_string()).is_ok());
         lookout_fuzz::text(&["500MB", "1.5 GiB"], |text| bytes(text).is_ok());
     }
 }

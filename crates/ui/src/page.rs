@@ -1,6 +1,6 @@
 //! One goal, for people: how it stands, why, and what happens next.
 
-use lookout_core::{SandboxChoice, Status, text, units};
+use lookout_core::{Money, SandboxChoice, Status, Tokens, TurnEnding, text, units};
 use lookout_protocol::view::{CheckView, GoalView, TurnView};
 
 use crate::style::{
@@ -132,20 +132,17 @@ fn deciders(goal: &GoalView) -> String {
 }
 
 fn money(usd: f64) -> String {
-    units::money(units::nanodollars(usd))
+    Money::from_dollars(usd).to_string()
 }
 
 fn limits(goal: &GoalView) -> String {
     let limits = &goal.limits;
-    let mut parts = vec![
-        units::count(limits.max_turns, "turn"),
-        format!("{} of working time", units::duration(limits.max_time_ms)),
-    ];
-    parts.extend(limits.max_tokens.map(|max| format!("{} tokens", units::tokens(max))));
+    let mut parts =
+        vec![units::count(limits.max_turns, "turn"), format!("{} of working time", units::duration(limits.max_time))];
+    parts.extend(limits.max_tokens.map(|max| format!("{} tokens", max)));
     parts.extend(limits.max_cost_usd.map(money));
-    parts.extend(
-        (!goal.checks.is_empty()).then(|| format!("{} for each check", units::duration(limits.check_timeout_ms))),
-    );
+    parts
+        .extend((!goal.checks.is_empty()).then(|| format!("{} for each check", units::duration(limits.check_timeout))));
     parts.extend((limits.confirm > 1).then(|| format!("{} passes in a row", limits.confirm)));
     parts.join(", ")
 }
@@ -154,22 +151,17 @@ pub fn used(goal: &GoalView) -> String {
     let (used, limits) = (&goal.budget_used, &goal.limits);
     let mut tokens = match limits.max_tokens {
         Some(max) if used.tokens > max => {
-            format!(
-                "{} of {} tokens, {} over",
-                units::tokens(used.tokens),
-                units::tokens(max),
-                units::tokens(used.tokens - max)
-            )
+            format!("{} of {} tokens, {} over", used.tokens, max, used.tokens - max)
         }
-        Some(max) => format!("{} of {} tokens", units::tokens(used.tokens), units::tokens(max)),
-        None => format!("{} tokens", units::tokens(used.tokens)),
+        Some(max) => format!("{} of {} tokens", used.tokens, max),
+        None => format!("{} tokens", used.tokens),
     };
-    if goal.cached_tokens > 0 {
-        tokens += &format!(" (and {} cached)", units::tokens(goal.cached_tokens));
+    if goal.cached_tokens > Tokens(0) {
+        tokens += &format!(" (and {} cached)", goal.cached_tokens);
     }
     let mut parts = vec![
         format!("{} of {}", used.turns, units::count(limits.max_turns, "turn")),
-        format!("{} of {}", units::duration(used.working_ms), units::duration(limits.max_time_ms)),
+        format!("{} of {}", units::duration(used.working), units::duration(limits.max_time)),
         tokens,
     ];
     parts.extend(match limits.max_cost_usd {
@@ -181,12 +173,7 @@ pub fn used(goal: &GoalView) -> String {
 
 fn totals(goal: &GoalView) -> String {
     let cost = goal.cost_usd.map(|cost| format!(", {}", money(cost))).unwrap_or_default();
-    format!(
-        "{}, {}, {} tokens{cost}",
-        units::count(goal.turns, "turn"),
-        units::duration(goal.working_ms),
-        units::tokens(goal.tokens)
-    )
+    format!("{}, {}, {} tokens{cost}", units::count(goal.turns, "turn"), units::duration(goal.working), goal.tokens)
 }
 
 fn check_end(check: &CheckView) -> String {
@@ -198,7 +185,7 @@ fn check_end(check: &CheckView) -> String {
 }
 
 pub fn check_words(check: &CheckView) -> String {
-    format!("{} after {}", check_end(check), units::duration(check.took_ms))
+    format!("{} after {}", check_end(check), units::duration(check.took))
 }
 
 fn turn_row(turn: &TurnView) -> [Cell; 7] {
@@ -207,10 +194,10 @@ fn turn_row(turn: &TurnView) -> [Cell; 7] {
     [
         cell(PLAIN, turn.number),
         cell(PLAIN, local(turn.ended_at, "%H:%M:%S")),
-        cell(if turn.status == "completed" { PLAIN } else { CAUTION }, &turn.status),
-        cell(PLAIN, units::tokens(turn.tokens)),
+        cell(if turn.status == TurnEnding::Completed { PLAIN } else { CAUTION }, turn.status),
+        cell(PLAIN, turn.tokens),
         check.map_or_else(|| cell(FAINT, "-"), verdict),
-        optional(check.map(|check| units::duration(check.took_ms))),
+        optional(check.map(|check| units::duration(check.took))),
         optional(turn.files_changed),
     ]
 }

@@ -4,7 +4,7 @@ use clap::{CommandFactory, Parser};
 use lookout_core::{AgentId, Options, Spec};
 use lookout_protocol::{
     Error, Result,
-    request::{Command, Whom},
+    request::{Command, SetTarget},
     view::GoalView,
 };
 
@@ -104,7 +104,7 @@ impl Slash {
         let goal = agent.to_string();
         Ok(match self.clone() {
             Self::Set(options) => {
-                Command::Set { whom: Whom::Agent(goal), environment: environment(&options)?, options }
+                Command::Set { whom: SetTarget::Agent(goal), environment: environment(&options)?, options }
             }
             Self::Edit(options) => Command::Edit {
                 goal,
@@ -156,7 +156,7 @@ mod tests {
         let options = set("don't break --verbose mode --check 'cargo test' --turns=3 --budget $5");
         assert_eq!(options.text.unwrap(), "don't break --verbose mode");
         assert_eq!((options.checks.unwrap(), options.max_turns), (vec!["cargo test".to_owned()], Some(3)));
-        assert_eq!(options.max_cost, Some(5_000_000_000));
+        assert_eq!(options.max_cost, Some(lookout_core::Money::from_dollars(5.0)));
         assert_eq!(set("set \"a b\" --max-iterations 2").text.unwrap(), "a b");
     }
 

@@ -1,5 +1,7 @@
 //! Colour and alignment. The colours are dropped on the way out unless that is a terminal which wants them.
 
+use std::time::Duration;
+
 use anstyle::{AnsiColor, Style};
 use jiff::{Timestamp, tz::TimeZone};
 use lookout_core::{Status, text, units};
@@ -63,9 +65,8 @@ pub fn local(at: Timestamp, format: &str) -> String {
 
 /// `5m ago`, `in 2h`.
 pub fn relative(at: Timestamp) -> String {
-    let (at, now) = (units::millis(at), units::millis(Timestamp::now()));
-    let gap = at.abs_diff(now);
-    let unit = if gap < units::MINUTE { units::SECOND } else { units::MINUTE };
-    let gap = units::duration(gap / unit * unit);
+    let now = Timestamp::now();
+    let seconds = at.duration_since(now).as_secs().unsigned_abs();
+    let gap = units::duration(Duration::from_secs(if seconds < 60 { seconds } else { seconds / 60 * 60 }));
     if at > now { format!("in {gap}") } else { format!("{gap} ago") }
 }

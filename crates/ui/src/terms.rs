@@ -1,14 +1,16 @@
 //! The options of `set`, `edit` and `/goal`.
 
+use std::time::Duration;
+
 use clap::Args;
-use lookout_core::{Millis, Options, SandboxChoice, environment::Environment};
+use lookout_core::{Money, Options, SandboxChoice, Tokens, environment::Environment};
 use lookout_protocol::{Error, Result, client};
 
 use crate::amounts;
 
 #[derive(Debug, Args)]
 pub struct Terms {
-    /// A shell command that exits 0 once the goal is met (repeatable)
+    /// A shell command that exits 0 once the goal is met repeatable
     #[arg(long, value_name = "CMD")]
     check: Vec<String>,
     /// Ask the configured judge, after any checks pass
@@ -17,10 +19,10 @@ pub struct Terms {
     /// What done means, for the agent and the judge
     #[arg(long, value_name = "CRITERIA")]
     done: Option<String>,
-    /// Files that must stay as they are, as a gitignore pattern (repeatable)
+    /// Files that must stay as they are, as a gitignore pattern repeatable
     #[arg(long, value_name = "GLOB")]
     protect: Vec<String>,
-    /// Pass this variable to the check although it looks secret (repeatable)
+    /// Pass this variable to the check although it looks secret repeatable
     #[arg(long, value_name = "NAME")]
     env: Vec<String>,
     /// What confines the check [default: agent]
@@ -28,28 +30,28 @@ pub struct Terms {
     sandbox: Option<SandboxChoice>,
     /// How long one check may run [default: 10m]
     #[arg(long, value_name = "DUR", value_parser = amounts::duration)]
-    check_timeout: Option<Millis>,
+    check_timeout: Option<Duration>,
     /// The budget of turns [default: 50]
     #[arg(long, value_name = "N", aliases = ["max-iterations", "turns"])]
     max_turns: Option<u64>,
     /// The budget of working time [default: 8h]
     #[arg(long, value_name = "DUR", value_parser = amounts::duration)]
-    max_time: Option<Millis>,
+    max_time: Option<Duration>,
     /// The budget of new input and output tokens, such as 200k
     #[arg(long, value_name = "N", value_parser = amounts::tokens)]
-    max_tokens: Option<u64>,
+    max_tokens: Option<Tokens>,
     /// The budget in dollars, where the host reports cost
     #[arg(long, value_name = "USD", alias = "budget", value_parser = amounts::cost)]
-    max_cost: Option<u64>,
+    max_cost: Option<Money>,
     /// The exit code with which a check says "not yet" [default: 75]
     #[arg(long, value_name = "N")]
     pending_exit: Option<u8>,
     /// How often a check that said "not yet" runs again [default: 30s]
     #[arg(long, value_name = "DUR", value_parser = amounts::duration)]
-    poll: Option<Millis>,
+    poll: Option<Duration>,
     /// The longest wait for such a check, or for the agent's tasks [default: 2h]
     #[arg(long, value_name = "DUR", value_parser = amounts::duration)]
-    max_wait: Option<Millis>,
+    max_wait: Option<Duration>,
     /// How many times in a row the checks must pass [default: 1]
     #[arg(long, value_name = "N")]
     confirm: Option<u32>,

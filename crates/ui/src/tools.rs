@@ -1,13 +1,16 @@
 //! The `goal` and `goal_report` tools: what a model is told of them, and what they do.
 
-use lookout_core::{Options, ReportKind, Status, text, units};
+use std::time::Duration;
+
+use lookout_core::{Options, ReportKind, Status, Tokens, text, units};
 use lookout_protocol::{
     Client, Error, Result, client,
-    request::{Command, Whom},
+    request::{Command, SetTarget},
     view::GoalView,
 };
+use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 const MAX_LISTED_GOALS: usize = 50;
 const MAX_ECHO_BYTES: usize = 200;
@@ -27,45 +30,59 @@ not met. After \"done\" or \"blocked\", end your turn.";
 
 /// Each tool's name, description and input schema.
 pub fn definitions() -> [(&'static str, &'static str, Value); 2] {
-    let goal = json!({
-        "type": "object", "required": ["action"], "additionalProperties": false,
-        "properties": {
-            "action": {"type": "string", "enum": ["set", "list", "pause", "resume", "clear"]},
-            "task": {"type": "string", "description": "The name or id of a sub-agent that you created, or with `upcoming` will create. Without it, the goal is your own."},
-            "upcoming": {"type": "boolean", "description": "With `set`: the goal is for the next sub-agent that you spawn within 10 minutes (of the name in `task`, if given). Use it whenever you delegate, before you spawn."},
-            "done_when": {"type": "string", "description": "With `set`: what done looks like, in full. The agent is reminded of it at each turn."},
-            "check": {"type": "string", "description": "A shell command that fails now, and exits 0 only once the goal is met, such as `cargo test -p shop`. Exit 75 means \"not yet\". Without a check, the agent's own word decides."},
-            "budget_tokens": {"type": "integer", "minimum": 1, "description": "The most new input and output tokens that it may use."},
-            "max_turns": {"type": "integer", "minimum": 1, "description": "The most turns that it may take. Usually 50."},
-            "timeout_s": {"type": "number", "exclusiveMinimum": 0, "description": "The most seconds that one run of the check may take. Usually 600."},
-            "protect": {"type": "array", "items": {"type": "string"}, "description": "Gitignore patterns of existing files that must not change, such as the tests."},
-        },
-    });
-    let report = json!({
-        "type": "object", "required": ["status", "note"], "additionalProperties": false,
-        "properties": {
-            "status": {"type": "string", "enum": ["progress", "done", "blocked"]},
-            "note": {"type": "string", "description": "What you did and how you verified it, or what blocks you."},
-        },
-    });
-    [("goal", GOAL, goal), ("goal_report", REPORT, report)]
+    [("goal", GOAL, schema::<GoalCall>()), ("goal_report", REPORT, schema::<ReportCall>())]
 }
 
-#[derive(Deserialize)]
+/// A schema in the plainest form, which every model provider accepts: no references, formats or nulls.
+fn schema<T: JsonSchema>() -> Value {
+    let simplify = RecursiveTransform(|schema: &mut Schema| {
+        for key in ["$schema", "title", "format", "default"] {
+            schema.remove(key);
+        }
+        if let Some(kind) = schema.get_mut("type")
+            && let Some(first) = kind.get(0)
+        {
+            *kind = first.clone();
+        }
+        if let Some(Value::String(description)) = schema.get_mut("description") {
+            *description = description.replace('\n', " ");
+        }
+    });
+    let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
+    settings.with_transform(simplify).into_generator().into_root_schema_for::<T>().to_value()
+}
+
+// The doc comments of these fields are what a model reads.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct GoalCall {
     action: Action,
+    /// The name or id of a sub-agent that you created, or with `upcoming` will create. Without it, the goal is your own.
     task: Option<String>,
+    /// With `set`: the goal is for the next sub-agent that you spawn within 10 minutes (of the name in `task`, if
+    /// given). Use it whenever you delegate, before you spawn.
     upcoming: Option<bool>,
+    /// With `set`: what done looks like, in full. The agent is reminded of it at each turn.
     done_when: Option<String>,
+    /// A shell command that fails now, and exits 0 only once the goal is met, such as `cargo test -p shop`. Exit 75
+    /// means "not yet". Without a check, the agent's own word decides.
+    #[schemars(with = "Option<String>")]
     check: Option<Strings>,
+    /// The most new input and output tokens that it may use.
+    #[schemars(range(min = 1))]
     budget_tokens: Option<u64>,
+    /// The most turns that it may take. Usually 50.
+    #[schemars(range(min = 1))]
     max_turns: Option<u64>,
+    /// The most seconds that one run of the check may take. Usually 600.
+    #[schemars(extend("exclusiveMinimum" = 0))]
     timeout_s: Option<f64>,
+    /// Gitignore patterns of existing files that must not change, such as the tests.
+    #[schemars(with = "Option<Vec<String>>")]
     protect: Option<Strings>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Action {
     Set,
@@ -91,10 +108,13 @@ impl From<Strings> for Vec<String> {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("required" = ["status", "note"]))]
 struct ReportCall {
+    #[schemars(with = "String", extend("enum" = ["progress", "done", "blocked"]))]
     status: ReportKind,
+    /// What you did and how you verified it, or what blocks you.
     #[serde(default)]
     note: String,
 }
@@ -132,19 +152,20 @@ fn goal(client: &Client, call: GoalCall) -> Result<String> {
         Action::Resume => Command::Resume { goal, reset_budget: false },
         Action::Clear => Command::Clear { goal },
         Action::Set => {
-            let options =
-                Options {
-                    text: Some(call.done_when.ok_or_else(|| {
+            let options = Options {
+                text: Some(
+                    call.done_when.ok_or_else(|| {
                         Error::Usage("`set` needs `done_when`, which says what done looks like".into())
-                    })?),
-                    checks: call.check.map(Into::into),
-                    protect: call.protect.map(Into::into),
-                    max_tokens: call.budget_tokens,
-                    max_turns: call.max_turns,
-                    check_timeout: call.timeout_s.map(|seconds| (seconds * 1000.0).ceil() as u64),
-                    ..Options::default()
-                };
-            let whom = if call.upcoming == Some(true) { Whom::Upcoming(task) } else { Whom::Agent(goal) };
+                    })?,
+                ),
+                checks: call.check.map(Into::into),
+                protect: call.protect.map(Into::into),
+                max_tokens: call.budget_tokens.map(Tokens),
+                max_turns: call.max_turns,
+                check_timeout: call.timeout_s.map(|seconds| Duration::from_millis((seconds * 1000.0).ceil() as u64)),
+                ..Options::default()
+            };
+            let whom = if call.upcoming == Some(true) { SetTarget::Upcoming(task) } else { SetTarget::Agent(goal) };
             return Ok(just_set(&client.ask(Command::Set {
                 whom,
                 options: Box::new(options),
@@ -166,7 +187,7 @@ fn line(goal: &GoalView) -> String {
         goal.reason,
         goal.budget_used.turns,
         units::count(goal.limits.max_turns, "turn"),
-        units::tokens(goal.tokens),
+        goal.tokens,
         text::one_line(&goal.done_when, MAX_ECHO_BYTES),
     )
 }

@@ -8,13 +8,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use serde::{Deserialize, Serialize};
-
 use crate::{
     content::{self, Deadline},
     walk::{self, Listing, Scope, WALK_TIME},
 };
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 /// More than either of these is refused, since all of it is read twice in every round.
 const MAX_PROTECTED_FILES: usize = 20_000;
@@ -23,13 +21,13 @@ const TOO_LARGE: &str = "--protect cannot be used here: the folder has too many 
 
 pub type Seals = BTreeMap<String, Seal>;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// What a protected file must stay like.
+#[derive(Clone, Debug)]
 pub struct Seal {
-    hash: String,
-    size: u64,
+    pub hash: String,
+    pub size: u64,
     /// The path, where it is not UTF-8 and so cannot be the key.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    raw_path: Option<Vec<u8>>,
+    pub raw_path: Option<Vec<u8>>,
 }
 
 pub fn seal(root: &Path, listing: Option<&Listing>, patterns: &[String]) -> Result<Seals, String> {

@@ -1,12 +1,13 @@
 //! Who may set and change which goal. It is decided by creator id, the same for every host and every way in.
 
-use serde::{Deserialize, Serialize};
-
 use super::Engine;
-use crate::{AgentId, Goal, Options, Refusal, SandboxChoice, goal::Phase};
+use crate::{
+    AgentId, Goal, Options, Refusal, SandboxChoice,
+    phase::{PausedBy, Phase},
+};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+/// Who a command comes from, as far as the service can tell.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Caller {
     Person,
     Agent(AgentId),
@@ -20,47 +21,77 @@ impl Caller {
     }
 }
 
+/// A caller that may change goals: a person, or an agent that lookout knows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Actor {
+    Person,
+    Agent(AgentId),
+}
+
+impl Actor {
+    pub fn agent(&self) -> Option<&AgentId> {
+        if let Self::Agent(id) = self { Some(id) } else { None }
+    }
+
+    pub(crate) fn is(&self, agent: &AgentId) -> bool {
+        self.agent() == Some(agent)
+    }
+
+    pub(crate) fn is_person(&self) -> bool {
+        *self == Self::Person
+    }
+}
+
 impl Engine {
-    /// The calling agent, or `None` for a person.
-    pub(super) fn identify<'a>(&self, caller: &'a Caller) -> Result<Option<&'a AgentId>, Refusal> {
+    pub(super) fn identify(&self, caller: &Caller) -> Result<Actor, Refusal> {
         match caller {
-            Caller::Person => Ok(None),
+            Caller::Person => Ok(Actor::Person),
             Caller::Check => Err(Refusal::FromCheck),
-            Caller::Agent(id) => self.agent(id).map(|_| Some(id)).ok_or_else(|| Refusal::UnknownCaller(id.clone())),
+            Caller::Agent(id) if self.agent(id).is_some() => Ok(Actor::Agent(id.clone())),
+            Caller::Agent(id) => Err(Refusal::UnknownCaller(id.clone())),
         }
     }
 
-    pub(super) fn may_use(caller: Option<&AgentId>, options: &Options) -> Result<(), Refusal> {
-        match caller {
-            Some(_) if options.sandbox == Some(SandboxChoice::None) => Err(Refusal::PersonOnly("--sandbox none")),
-            Some(_) if options.env.as_ref().is_some_and(|names| !names.is_empty()) => Err(Refusal::PersonOnly("--env")),
-            _ => Ok(()),
+    pub(super) fn may_use(caller: &Actor, options: &Options) -> Result<(), Refusal> {
+        if caller.is_person() {
+            Ok(())
+        } else if options.sandbox == Some(SandboxChoice::None) {
+            Err(Refusal::PersonOnly("--sandbox none"))
+        } else if options.env.as_ref().is_some_and(|names| !names.is_empty()) {
+            Err(Refusal::PersonOnly("--env"))
+        } else {
+            Ok(())
         }
     }
 
     /// An agent may change what it set, and a lead what its task set on itself.
-    pub(super) fn may_change(caller: Option<&AgentId>, goal: &Goal) -> Result<(), Refusal> {
-        let Some(caller) = caller else { return Ok(()) };
+    pub(super) fn may_change(caller: &Actor, goal: &Goal) -> Result<(), Refusal> {
+        let Actor::Agent(caller) = caller else { return Ok(()) };
         let leads = goal.lead.as_ref() == Some(caller);
-        match (&goal.set_by, &goal.agent) {
-            (Some(setter), _) if setter == caller => Ok(()),
-            (Some(setter), Some(agent)) if setter == agent && leads => Ok(()),
-            (_, Some(agent)) if agent != caller && !leads => Err(Refusal::NotYourTask(agent.clone())),
+        if goal.set_by.is(caller) || (leads && goal.is_self_set()) {
+            return Ok(());
+        }
+        match &goal.agent {
+            Some(agent) if agent != caller && !leads => Err(Refusal::NotYourTask(agent.clone())),
             _ => Err(Refusal::NotYourGoal(goal.id)),
         }
     }
 
-    /// What a person paused, or lookout paused for a person, no agent starts again, by resuming or by replacing it.
-    pub(super) fn may_restart(caller: Option<&AgentId>, goal: &Goal) -> Result<(), Refusal> {
-        let Phase::Paused { for_person, by_person, .. } = goal.phase else { return Ok(()) };
-        if caller.is_some() && (for_person || by_person) { Err(Refusal::PausedForPerson(goal.id)) } else { Ok(()) }
+    /// An agent may not resume or replace a goal that a person paused, or that lookout paused for a person.
+    pub(super) fn may_restart(caller: &Actor, goal: &Goal) -> Result<(), Refusal> {
+        match goal.phase {
+            Phase::Paused { by: PausedBy::Person | PausedBy::Lookout, .. } if !caller.is_person() => {
+                Err(Refusal::PausedForPerson(goal.id))
+            }
+            _ => Ok(()),
+        }
     }
 
-    /// Whether its check is an agent's, and would run unasked where that agent's own commands could not.
+    /// If an agent needs a person's approval for shell commands, the checks that it sets need it too.
     pub(super) fn needs_approval(&self, goal: &Goal) -> bool {
-        let Some(setter) = &goal.set_by else { return false };
+        let Actor::Agent(setter) = &goal.set_by else { return false };
         let asks_first = [self.agent(setter), self.agent_of(goal)].into_iter().flatten().any(|agent| agent.asks_first);
-        asks_first && !goal.spec.checks.is_empty() && !goal.memory.approved
+        asks_first && !goal.spec.checks.is_empty() && !goal.rules.approved
     }
 
     pub(super) fn ask_approval(&mut self, goal: &mut Goal) {

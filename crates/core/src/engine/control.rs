@@ -2,8 +2,9 @@
 
 use super::{Caller, Engine};
 use crate::{
-    AgentId, AgentState, Goal, GoalId, MAX_TEXT_BYTES, Options, Refusal, ReportKind, Status,
-    goal::{Opening, Phase, Sending, Wait},
+    Actor, AgentState, Goal, GoalId, MAX_TEXT_BYTES, Options, Refusal, ReportKind, Status,
+    goal::FirstCheck,
+    phase::{Ending, PausedBy, Phase, SendState, Wait},
 };
 
 impl Engine {
@@ -12,10 +13,10 @@ impl Engine {
         &mut self,
         caller: &Caller,
         id: GoalId,
-        change: impl FnOnce(&mut Self, &mut Goal, Option<&AgentId>) -> Result<(), Refusal>,
+        change: impl FnOnce(&mut Self, &mut Goal, &Actor) -> Result<(), Refusal>,
     ) -> Result<(), Refusal> {
         let changed = self.with_goal(id, |engine, goal| {
-            let caller = engine.identify(caller)?;
+            let caller = &engine.identify(caller)?;
             Self::may_change(caller, goal)?;
             change(engine, goal, caller)
         });
@@ -37,7 +38,7 @@ impl Engine {
             let spec = goal.spec.clone().with(options);
             spec.validate()?;
             Self::may_use(caller, options)?;
-            engine.vet_spec(goal.host(), &spec)?;
+            engine.validate_spec(&goal.host, &spec)?;
             if let Some(withheld) = withheld {
                 goal.withheld = withheld;
             }
@@ -46,10 +47,10 @@ impl Engine {
             }
             if !spec.same_terms(&goal.spec) {
                 // The terms are now the editor's: an agent must not rewrite a check that a person has unsandboxed.
-                goal.set_by = caller.cloned();
-                goal.memory.approved = false;
-                goal.memory.report.take_if(|report| *report == ReportKind::Done);
-                goal.memory.progress.forgive();
+                goal.set_by = caller.clone();
+                goal.rules.approved = false;
+                goal.rules.report.take_if(|report| *report == ReportKind::Done);
+                goal.rules.progress.reset_counts();
             }
             goal.spec = spec;
             goal.updated_at = engine.now;
@@ -57,9 +58,11 @@ impl Engine {
                 Phase::Working => engine.enforce_budget(goal),
                 Phase::Checking { .. }
                 | Phase::Judging { .. }
-                | Phase::Sent { state: Sending::Untaken | Sending::Retrying { .. } | Sending::Deferred(_), .. }
+                | Phase::Sent {
+                    state: SendState::Queued | SendState::Retrying { .. } | SendState::Stalled(_), ..
+                }
                 | Phase::Waiting(Wait::Pending { .. } | Wait::Tasks | Wait::NextTurn) => {
-                    goal.memory.wait_ends = None;
+                    goal.rules.wait_ends = None;
                     engine.enter(goal, Phase::Due);
                 }
                 _ => {}
@@ -81,14 +84,15 @@ impl Engine {
                 }
                 _ => {}
             }
-            if let Phase::Paused { by_person, .. } = &mut goal.phase {
-                *by_person |= caller.is_none();
-            } else {
-                let reason = if caller.is_none() { "a person paused it" } else { "an agent paused it" };
-                engine.enter(
-                    goal,
-                    Phase::Paused { reason: reason.into(), for_person: false, by_person: caller.is_none() },
-                );
+            let (by, reason) = match caller {
+                Actor::Person => (PausedBy::Person, "a person paused it"),
+                Actor::Agent(_) => (PausedBy::Agent, "an agent paused it"),
+            };
+            match &mut goal.phase {
+                // A person takes over an agent's pause, so that no agent can end it.
+                Phase::Paused { by: earlier @ PausedBy::Agent, .. } => *earlier = by,
+                Phase::Paused { .. } => {}
+                _ => engine.enter(goal, Phase::Paused { reason: reason.into(), by }),
             }
             Ok(())
         })
@@ -101,9 +105,9 @@ impl Engine {
                 return Err(Refusal::Final(id, status));
             }
             let clock = engine.meta.work_clock;
-            let stalled = matches!(goal.phase, Phase::Sent { state: Sending::Ignored, .. });
+            let stalled = matches!(goal.phase, Phase::Sent { state: SendState::Ignored, .. });
             if matches!(status, Status::Active | Status::Waiting) && !stalled {
-                if reset_budget && caller != goal.agent.as_ref() {
+                if reset_budget && caller.agent() != goal.agent.as_ref() {
                     goal.ledger.granted_at = goal.usage(clock);
                 }
                 return Ok(());
@@ -114,25 +118,29 @@ impl Engine {
             if engine.agent(&agent).is_some_and(|agent| agent.first_goal.is_none_or(|first| first > id)) {
                 return Err(Refusal::AgentReplaced(id));
             }
-            if let Some(newer) = engine.vet_agent(caller, &agent)?.filter(|open| open.id != id) {
+            if let Some(newer) = engine.validate_agent(caller, &agent)?.filter(|open| open.id != id) {
                 return Err(Refusal::NewerGoal { goal: id, newer: newer.id });
             }
             if reset_budget {
-                engine.touch(&agent).own_goals_in_a_row += u32::from(caller == Some(&agent));
+                engine.agent_mut(&agent).own_goals_in_a_row += u32::from(caller.is(&agent));
                 goal.ledger.granted_at = goal.usage(clock);
             } else if let Some(budget) = goal.usage_of_budget(clock).spent(&goal.spec.limits) {
                 return Err(Refusal::BudgetSpent { goal: id, spent: budget.reason(), flag: budget.flag() });
             }
-            let memory = &mut goal.memory;
-            memory.progress.forgive();
-            (memory.errors_in_a_row, memory.usage_limits_in_a_row, memory.judge_faults_in_a_row) = (0, 0, 0);
-            memory.approved |= caller.is_none();
+            let rules = &mut goal.rules;
+            rules.progress.reset_counts();
+            rules.errors_in_a_row = 0;
+            rules.usage_limits_in_a_row = 0;
+            rules.judge_faults_in_a_row = 0;
+            rules.approved |= caller.is_person();
             // The judge would read the same reply, and find it blocked again before the agent had a turn.
-            if let Some(turn) = memory.last_turn.as_mut().filter(|_| status == Status::Blocked) {
+            if status == Status::Blocked
+                && let Some(turn) = &mut rules.last_turn
+            {
                 turn.reply = None;
             }
-            if memory.opening == Opening::PassedAlready {
-                memory.opening = Opening::Over;
+            if rules.first_check == FirstCheck::PassedAlready {
+                rules.first_check = FirstCheck::Done;
             }
             engine.carry_on(goal);
             Ok(())
@@ -141,18 +149,18 @@ impl Engine {
 
     pub fn clear(&mut self, caller: &Caller, id: GoalId) -> Result<(), Refusal> {
         self.control(caller, id, |engine, goal, caller| {
-            let reason = if caller.is_none() { "a person cleared it" } else { "an agent cleared it" }.into();
+            let reason = if caller.is_person() { "a person cleared it" } else { "an agent cleared it" }.into();
             match goal.status() {
                 Status::Cleared => {}
                 Status::Met => return Err(Refusal::Final(id, Status::Met)),
-                status if !status.is_open() => engine.end_untold(goal, Status::Cleared, reason, None),
-                _ if caller.is_some() && caller == goal.lead.as_ref() => {
-                    engine.end_untold(goal, Status::Cleared, reason, None);
+                status if !status.is_open() => engine.end_without_news(goal, Ending::Cleared, reason),
+                _ if goal.lead.as_ref().is_some_and(|lead| caller.is(lead)) => {
+                    engine.end_without_news(goal, Ending::Cleared, reason);
                     engine.notify(goal);
                 }
                 _ => {
                     Self::may_restart(caller, goal)?;
-                    engine.end(goal, Status::Cleared, reason, None);
+                    engine.end(goal, Ending::Cleared, reason);
                 }
             }
             Ok(())
@@ -160,7 +168,7 @@ impl Engine {
     }
 
     pub fn report(&mut self, caller: &Caller, kind: ReportKind, note: &str) -> Result<GoalId, Refusal> {
-        let id = self.identify(caller)?.ok_or(Refusal::AgentOnly("report on a goal"))?;
+        let Actor::Agent(id) = &self.identify(caller)? else { return Err(Refusal::AgentOnly("report on a goal")) };
         if note.len() > MAX_TEXT_BYTES {
             return Err(Refusal::Invalid("the note is over 16 KiB; shorten it".into()));
         }

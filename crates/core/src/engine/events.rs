@@ -2,10 +2,12 @@
 
 use super::{Engine, Reading, outbox::MAX_MESSAGES_FOR_UPDATES};
 use crate::{
-    AgentId, Body, Event, Message, Millis, News, Outcome, Profile, Spend, Status, Word,
+    AgentId, Body, Event, Message, News, Outcome, Profile, Spend, Time, TurnId,
     agent::Turn,
-    goal::{LastTurn, Opening, Phase, Wait},
-    naming, news, report, text,
+    goal::{FirstCheck, LastTurn},
+    naming, news,
+    phase::{Ending, Phase, Wait},
+    report, text,
 };
 
 /// How many leads above a task are charged for it. It also ends a cycle of leads in a bad log.
@@ -13,16 +15,18 @@ const MAX_DEPTH: usize = 16;
 const MAX_NAME_BYTES: usize = 256;
 
 impl Engine {
+    /// Applies one event of one agent.
     pub fn observe(&mut self, id: &AgentId, event: Event) {
         match event {
             Event::Seen(profile) => self.seen(id, *profile),
             Event::Rights { sandbox, asks_first } => {
-                let agent = self.touch(id);
-                (agent.sandbox, agent.asks_first) = (sandbox, asks_first);
+                let agent = self.agent_mut(id);
+                agent.sandbox = sandbox;
+                agent.asks_first = asks_first;
             }
             Event::TakesInput(takes_input) => self.takes_input(id, takes_input),
             Event::Barred(why) => {
-                self.touch(id).barred.clone_from(&why);
+                self.agent_mut(id).barred.clone_from(&why);
                 if let Some(why) = why {
                     self.with_goal_of(id, |engine, goal| engine.pause_for_person(goal, why));
                 }
@@ -30,7 +34,7 @@ impl Engine {
             Event::Approval(awaited) => self.approval(id, awaited),
             Event::Paced(until) => self.paced(id, until),
             Event::TurnStarted { turn, message, folder } => {
-                let agent = self.touch(id);
+                let agent = self.agent_mut(id);
                 let repeating = agent.has_ended(&turn);
                 let was_repeating = std::mem::replace(&mut agent.repeating, repeating);
                 // A start alone may only be restated. After repeats of ended turns, it begins a repeat of this one.
@@ -38,7 +42,8 @@ impl Engine {
                     agent.calls_to_repeat = agent.calls;
                 }
                 if !repeating && agent.counted_turn.as_ref() != Some(&turn) {
-                    self.turn_runs(id, turn, message, Some(folder));
+                    agent.turn_folder = folder;
+                    self.turn_runs(id, turn, message);
                 }
             }
             Event::MessageSeen(message) => self.message_seen(id, &message),
@@ -46,7 +51,7 @@ impl Engine {
             Event::Usage { turn, spend } => self.used(id, &turn, spend),
             Event::TurnEnded { turn, outcome, reply } => self.turn_ended(id, turn, outcome, reply),
             Event::Idle => {
-                let agent = self.touch(id);
+                let agent = self.agent_mut(id);
                 let open = agent.turn.as_ref().map(|turn| &turn.id).or(agent.hold.as_ref().map(|hold| &hold.turn));
                 if let Some(turn) = open.cloned() {
                     self.turn_ended(id, turn, Outcome::died(), None);
@@ -57,15 +62,15 @@ impl Engine {
     }
 
     fn mark_active(&mut self, id: &AgentId) -> &mut crate::Agent {
-        self.last_activity = self.now.saturating_mul(1000).max(self.last_activity + 1);
+        self.last_activity = self.now.as_millis().saturating_mul(1000).max(self.last_activity + 1);
         let activity = self.last_activity;
-        let agent = self.touch(id);
+        let agent = self.agent_mut(id);
         agent.activity = activity;
         agent
     }
 
     fn seen(&mut self, id: &AgentId, profile: Profile) {
-        let agent = if self.agents.contains_key(id) { self.touch(id) } else { self.mark_active(id) };
+        let agent = if self.agents.contains_key(id) { self.agent_mut(id) } else { self.mark_active(id) };
         if let Some(name) = profile.name.filter(|name| !name.is_empty()) {
             agent.name = Some(text::clip(&name, MAX_NAME_BYTES).into());
         }
@@ -87,7 +92,7 @@ impl Engine {
             Some(_) if !profile.random_name => None,
             _ => Some((1, goal.id)),
         });
-        if let Some((_, goal)) = fitting.min().filter(|_| !has_goal) {
+        if !has_goal && let Some((_, goal)) = fitting.min() {
             self.with_goal(goal, |engine, goal| engine.bind(goal, id, Self::task_appeared));
         }
     }
@@ -100,9 +105,9 @@ impl Engine {
     }
 
     fn takes_input(&mut self, id: &AgentId, takes_input: bool) {
-        self.touch(id).takes_input = takes_input;
-        self.stirred.insert(id.clone());
-        self.stir_tasks(id);
+        self.agent_mut(id).takes_input = takes_input;
+        self.agents_to_review.insert(id.clone());
+        self.review_tasks(id);
         self.with_goal_of(id, |engine, goal| match goal.phase {
             Phase::Waiting(Wait::NextTurn) if takes_input => engine.enter(goal, Phase::Due),
             Phase::Sent { .. } if !takes_input => engine.enter(goal, Phase::Waiting(Wait::NextTurn)),
@@ -111,7 +116,7 @@ impl Engine {
     }
 
     fn approval(&mut self, id: &AgentId, awaited: bool) {
-        let Some(turn) = self.touch(id).turn.as_mut() else { return };
+        let Some(turn) = self.agent_mut(id).turn.as_mut() else { return };
         turn.awaits_approval = awaited;
         self.with_goal_of(id, |engine, goal| {
             if matches!(goal.phase, Phase::Working | Phase::Waiting(Wait::Approval)) {
@@ -121,7 +126,7 @@ impl Engine {
         });
     }
 
-    fn paced(&mut self, id: &AgentId, until: Option<Millis>) {
+    fn paced(&mut self, id: &AgentId, until: Option<Time>) {
         if self.agent(id).is_none_or(|agent| agent.turn.is_none()) {
             return;
         }
@@ -140,25 +145,24 @@ impl Engine {
         self.enforce_budget(goal);
     }
 
-    /// The turn is running, whether or not its start was logged. `folder` is given where it was.
-    fn turn_runs(&mut self, id: &AgentId, turn: Word, message: Option<String>, folder: Option<Option<String>>) {
+    /// The turn is running, whether or not its start was logged.
+    fn turn_runs(&mut self, id: &AgentId, turn: TurnId, message: Option<String>) {
         let agent = self.mark_active(id);
-        if let Some(folder) = folder {
-            agent.turn_folder = folder;
-        }
         let is_known = agent.turn.as_ref().is_some_and(|running| running.id == turn)
             || agent.hold.as_ref().is_some_and(|hold| hold.turn == turn);
         if is_known {
             return;
         }
         agent.turn = Some(Turn { id: turn, ..Turn::default() });
-        (agent.counted_turn, agent.calls, agent.calls_to_repeat) = (None, 0, 0);
+        agent.counted_turn = None;
+        agent.calls = 0;
+        agent.calls_to_repeat = 0;
         // With no goal open this turn is no continuation, even on a host that does not say what started it.
         if agent.goal.is_none() {
             agent.own_goals_in_a_row = 0;
         }
         if agent.hold.is_some() {
-            self.answer(id, None, None);
+            self.release_hold(id);
         }
         if let Some(message) = message {
             self.message_seen(id, &message);
@@ -167,8 +171,8 @@ impl Engine {
     }
 
     pub(super) fn turn_started(&mut self, goal: &mut crate::Goal) {
-        if goal.memory.opening == Opening::Unchecked {
-            goal.memory.opening = Opening::Over;
+        if goal.rules.first_check == FirstCheck::NotRun {
+            goal.rules.first_check = FirstCheck::Done;
         }
         if !goal.is_paused() {
             self.enter(goal, Phase::Working);
@@ -181,10 +185,13 @@ impl Engine {
         // A continuation that was thought to have been overtaken has a withdrawal on its way, which is now needless.
         let withdraws_it = |other: &Message| matches!(&other.body, Body::Withdraw { message: it } if it == message);
         let asked =
-            goal.is_some_and(|goal| Self::awaits(goal, message) || goal.memory.last_sent.as_deref() == Some(message));
+            goal.is_some_and(|goal| Self::awaits(goal, message) || goal.rules.last_sent.as_deref() == Some(message));
         self.take_messages(withdraws_it);
-        let agent = self.touch(id);
-        if let Some(turn) = agent.turn.as_mut().filter(|_| asked && !agent.repeating) {
+        let agent = self.agent_mut(id);
+        if asked
+            && !agent.repeating
+            && let Some(turn) = &mut agent.turn
+        {
             turn.asked = true;
             self.drop_message(message);
         } else {
@@ -192,11 +199,11 @@ impl Engine {
         }
     }
 
-    fn tool_called(&mut self, id: &AgentId, turn: Word, tool: &str) {
-        let agent = self.touch(id);
+    fn tool_called(&mut self, id: &AgentId, turn: TurnId, tool: &str) {
+        let agent = self.agent_mut(id);
         let has_stopped = agent.has_ended(&turn) || agent.counted_turn.as_ref() == Some(&turn);
         if agent.turn.is_none() && agent.hold.is_none() && !has_stopped {
-            self.turn_runs(id, turn.clone(), None, None);
+            self.turn_runs(id, turn.clone(), None);
             return self.tool_called(id, turn, tool);
         }
         if let Some(running) = agent.turn.as_mut().filter(|running| running.id == turn && !running.used_tool) {
@@ -212,7 +219,7 @@ impl Engine {
             return;
         }
         if !agent.has_ended(turn) {
-            let agent = self.touch(id);
+            let agent = self.agent_mut(id);
             if agent.calls_to_repeat > 0 {
                 agent.calls_to_repeat -= 1;
                 return;
@@ -233,7 +240,7 @@ impl Engine {
         }
     }
 
-    fn turn_ended(&mut self, id: &AgentId, turn: Word, outcome: Outcome, reply: Option<String>) {
+    fn turn_ended(&mut self, id: &AgentId, turn: TurnId, outcome: Outcome, reply: Option<String>) {
         let agent = self.mark_active(id);
         if agent.has_ended(&turn) {
             agent.repeating = true;
@@ -245,10 +252,10 @@ impl Engine {
         let counted = agent.counted_turn.take_if(|counted| *counted == turn).is_some();
         let (was_held, lead, has_goal) = (agent.hold.is_some(), agent.lead.clone(), agent.goal.is_some());
         if was_held {
-            self.answer(id, None, None);
+            self.release_hold(id);
         }
         if lead.is_some() {
-            self.stirred.insert(id.clone());
+            self.agents_to_review.insert(id.clone());
         }
         if ran.as_ref().is_some_and(|turn| turn.cut_short) {
             self.call_off_interrupt(id);
@@ -269,20 +276,26 @@ impl Engine {
         }
         let turn = LastTurn::new(&turn, outcome, reply);
         let line = news::update_line(self.agent(id).and_then(|agent| agent.name.as_deref()), id, &turn);
-        let news = News { about: Some(id.clone()), status: turn.ending, line, reply: turn.reply, released_turn: None };
+        let news = News {
+            about: Some(id.clone()),
+            status: turn.ending.to_string(),
+            line,
+            reply: turn.reply,
+            released_turn: None,
+        };
         self.tell(lead, None, news);
     }
 
     fn deleted(&mut self, id: &AgentId) {
         let Some(lead) = self.agent(id).map(|agent| agent.lead.clone()) else { return };
-        self.answer(id, None, None);
-        self.with_goal_of(id, |engine, goal| engine.end(goal, Status::Cleared, "the agent was deleted".into(), None));
+        self.release_hold(id);
+        self.with_goal_of(id, |engine, goal| engine.end(goal, Ending::Cleared, "the agent was deleted".into()));
         for goal in self.upcoming_of(id).map(|goal| goal.id).collect::<Vec<_>>() {
-            self.with_goal(goal, |engine, goal| engine.end(goal, Status::Cleared, "its lead was deleted".into(), None));
+            self.with_goal(goal, |engine, goal| engine.end(goal, Ending::Cleared, "its lead was deleted".into()));
         }
         self.take_messages(|message| message.agent == *id && !matches!(message.body, Body::Notice(_)));
-        self.stir_tasks(id);
-        *self.touch(id) = crate::Agent { gone: true, unsaved: true, ..crate::Agent::default() };
+        self.review_tasks(id);
+        *self.agent_mut(id) = crate::Agent { gone: true, unsaved: true, ..crate::Agent::default() };
         if let Some(lead) = &lead {
             if let Some(tasks) = self.tasks.get_mut(lead) {
                 tasks.remove(id);
@@ -293,7 +306,7 @@ impl Engine {
             if self.agents.get(gone).is_some_and(|agent| agent.gone)
                 && self.tasks.get(gone).is_none_or(|tasks| tasks.is_empty())
             {
-                self.touch(gone);
+                self.agent_mut(gone);
                 self.agents.remove(gone);
                 self.tasks.remove(gone);
             }

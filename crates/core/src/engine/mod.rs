@@ -12,36 +12,40 @@ mod timers;
 mod turns;
 mod verdict;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use hashbrown::HashMap;
-use serde::{Deserialize, Serialize};
+
+use crate::{
+    Agent, AgentId, Capabilities, FinishedRound, Goal, GoalId, HistoryEntry, JudgePrompt, Message, Plan, Round,
+    RoundNumber, Time, TurnRow,
+    naming::Candidate,
+    phase::{Phase, SendState},
+};
 
 pub use self::{
-    authority::Caller,
+    authority::{Actor, Caller},
     holds::Stop,
     set::{Set, Target},
 };
-use crate::{
-    Agent, AgentId, Capabilities, Goal, GoalId, Happening, JudgePrompt, Message, Millis, Plan, Run, TurnRow,
-    goal::Phase, naming::Candidate,
-};
 
 /// What the engine itself stores.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Meta {
     /// Random, and part of every message id, so that a host never takes a new store's message for an old one.
     pub tag: String,
     pub last_goal: u32,
     pub last_message: u64,
     /// Runs only while lookout does, so that neither downtime nor a jump of the clock is working time.
-    pub work_clock: Millis,
+    pub work_clock: Duration,
 }
 
 /// All that is stored, except goals that have ended.
 #[derive(Clone, Debug, Default)]
-pub struct Snapshot {
+pub struct StoredState {
     pub meta: Meta,
     pub agents: Vec<(AgentId, Agent)>,
     pub goals: Vec<Goal>,
@@ -49,6 +53,7 @@ pub struct Snapshot {
     pub outbox: Vec<Message>,
 }
 
+/// What one step changed, to be saved in one transaction, and the effects to carry out afterwards.
 #[derive(Debug, Default)]
 pub struct Step {
     pub meta: Meta,
@@ -56,20 +61,21 @@ pub struct Step {
     pub agents: Vec<(AgentId, Option<Agent>)>,
     pub goals: Vec<Goal>,
     pub rows: Vec<(GoalId, TurnRow)>,
-    pub history: Vec<Happening>,
+    pub rounds: Vec<FinishedRound>,
+    pub history: Vec<HistoryEntry>,
     pub posted: Vec<Message>,
     /// Messages that left the outbox. No attempt to send one may begin after this step.
     pub dropped: Vec<String>,
     pub effects: Vec<Effect>,
 }
 
-/// Each is safe to repeat, and is asked for again after a restart if it is still wanted.
+/// Work for the service. Each is safe to repeat, and is asked for again after a restart if it is still wanted.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
     StartRound(Plan),
     AskJudge {
         goal: GoalId,
-        run: Run,
+        round: RoundNumber,
         prompt: JudgePrompt,
     },
     /// Stop this goal's checks or its judge.
@@ -98,10 +104,11 @@ struct Host {
     reading: Reading,
 }
 
+/// All open goals and their agents. The service gives it events and commands, and it answers with [`Step`]s.
 #[derive(Default)]
 pub struct Engine {
     meta: Meta,
-    now: Millis,
+    now: Time,
     last_activity: u64,
     has_judge: bool,
     notifies: bool,
@@ -114,39 +121,52 @@ pub struct Engine {
     due: BTreeSet<GoalId>,
     /// Goals whose deadline passed while their host's log was not read to its end.
     overdue: BTreeSet<GoalId>,
+    /// The rounds that wait for the judge. A restart runs them again, so they are not stored.
+    judged_rounds: BTreeMap<GoalId, Round>,
     timers: timers::Timers,
     outbox: outbox::Outbox,
     /// Held stops that no hook has claimed since the restart are given up then.
-    orphaned_holds_end: Option<Millis>,
+    orphaned_holds_end: Option<Time>,
     unsaved_agents: Vec<AgentId>,
     unsaved_goals: BTreeSet<GoalId>,
     /// Agents whose hold, or whose lead's wait, may have to end in this step.
-    stirred: BTreeSet<AgentId>,
+    agents_to_review: BTreeSet<AgentId>,
     step: Step,
 }
 
 impl Engine {
-    pub fn restore(snapshot: Snapshot, now: Millis) -> Self {
-        let mut engine = Self { meta: snapshot.meta, now, ..Self::default() };
-        for (id, agent) in snapshot.agents {
-            if let Some(lead) = agent.lead.as_ref().filter(|_| !agent.gone) {
+    /// An engine that carries on from what was stored.
+    pub fn restore(stored: StoredState, now: Time) -> Self {
+        let mut engine = Self { meta: stored.meta, now, ..Self::default() };
+        for (id, mut agent) in stored.agents {
+            agent.goal = None;
+            if let Some(lead) = &agent.lead
+                && !agent.gone
+            {
                 engine.tasks.entry(lead.clone()).or_default().insert(id.clone());
             }
-            if agent.hold.is_some() {
-                engine.orphaned_holds_end = Some(now.saturating_add(holds::RECLAIM_WITHIN));
+            if let Some(hold) = &mut agent.hold {
+                hold.attached = false;
+                engine.orphaned_holds_end = Some(now + holds::RECLAIM_WITHIN);
             }
             engine.last_activity = engine.last_activity.max(agent.activity);
             engine.agents.insert(id, Box::new(agent));
         }
-        for mut goal in snapshot.goals {
-            // A round that the restart cut short runs again, and is no failure.
-            if matches!(goal.phase, Phase::Checking { .. } | Phase::Judging { .. }) {
-                goal.phase = Phase::Due;
+        stored.outbox.into_iter().for_each(|message| engine.outbox.insert(message));
+        for mut goal in stored.goals {
+            match &goal.phase {
+                // A round that the restart cut short runs again, and is no failure.
+                Phase::Checking { .. } | Phase::Judging { .. } => goal.phase = Phase::Due,
+                // The continuation's record could not be read, so a new round has to write another.
+                Phase::Sent {
+                    message,
+                    state: SendState::Queued | SendState::Retrying { .. } | SendState::Stalled(_),
+                } if engine.outbox.get(message).is_none() => goal.phase = Phase::Due,
+                _ => {}
             }
             engine.index(&goal);
             engine.goals.insert(goal.id, Box::new(goal));
         }
-        snapshot.outbox.into_iter().for_each(|message| engine.outbox.insert(message));
         engine
     }
 
@@ -156,6 +176,25 @@ impl Engine {
 
     pub fn attach_host(&mut self, name: &str, can: Capabilities) {
         self.hosts.insert(name.into(), Host { can, reading: Reading::Behind });
+    }
+
+    /// Rebuilds from their goals the agents whose own records could not be read. Call it once the hosts are attached.
+    pub fn rebuild_missing_agents(&mut self) {
+        let is_missing = |goal: &&Goal| goal.agent.as_ref().is_some_and(|agent| !self.agents.contains_key(agent));
+        for goal in self.open_goals().filter(is_missing).cloned().collect::<Vec<_>>() {
+            let Some(id) = &goal.agent else { continue };
+            let agent = self.agent_mut(id);
+            agent.name = goal.name;
+            agent.lead = goal.lead.clone();
+            agent.own_folder = goal.folder;
+            agent.first_goal = Some(goal.id);
+            agent.goal = Some(goal.id);
+            // Its rights are not known, so it gets the fewest until its host states them again.
+            agent.asks_first = true;
+            if let Some(lead) = goal.lead {
+                self.tasks.entry(lead).or_default().insert(id.clone());
+            }
+        }
     }
 
     pub fn set_reading(&mut self, host: &str, reading: Reading) {
@@ -174,12 +213,12 @@ impl Engine {
         self.fire_timers();
         // A round that cannot start ends or pauses its goal, which may in turn end a lead's wait.
         loop {
-            while let Some(agent) = self.stirred.pop_first() {
+            while let Some(agent) = self.agents_to_review.pop_first() {
                 self.wake_waiting_lead(&agent);
-                self.tend_hold(&agent);
+                self.release_if_idle(&agent);
             }
             self.start_due_rounds();
-            if self.stirred.is_empty() {
+            if self.agents_to_review.is_empty() {
                 break;
             }
         }
@@ -204,7 +243,7 @@ impl Engine {
         step
     }
 
-    pub fn work_clock(&self) -> Millis {
+    pub fn work_clock(&self) -> Duration {
         self.meta.work_clock
     }
 
@@ -252,11 +291,11 @@ impl Engine {
     }
 
     /// The agent, to be stored at the end of the step. One that was never announced exists from now on.
-    fn touch(&mut self, id: &AgentId) -> &mut Agent {
+    fn agent_mut(&mut self, id: &AgentId) -> &mut Agent {
         let hosts = &self.hosts;
         let agent = self.agents.entry_ref(id).or_insert_with(|| {
             let can = hosts.get(id.host()).map(|host| host.can).unwrap_or_default();
-            let sandbox = if can.sandboxes { crate::Confinement::Unknown } else { crate::Confinement::None };
+            let sandbox = if can.sandboxes { crate::AgentSandbox::Unknown } else { crate::AgentSandbox::None };
             Box::new(Agent { takes_input: can.takes_input, sandbox, ..Agent::default() })
         });
         if !std::mem::replace(&mut agent.unsaved, true) {

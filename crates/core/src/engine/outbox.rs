@@ -1,19 +1,22 @@
 //! Messages from the step that makes them until a host has them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use super::{Effect, Engine};
 use crate::{
-    AgentId, Body, Delivery, Goal, GoalId, Message, Millis, News, Status,
-    goal::{Phase, Sending},
+    AgentId, Body, Delivery, Goal, GoalId, Message, News,
+    phase::{Ending, Phase, SendState},
     text,
     units::MINUTE,
 };
 
 /// How long a host may sit on a continuation before a person is needed.
-const TURN_STARTS_WITHIN: Millis = MINUTE;
+const TURN_STARTS_WITHIN: Duration = MINUTE;
 /// The same for a host that does not take it. A daemon's restart is over well before.
-const HOST_RETURNS_WITHIN: Millis = 5 * MINUTE;
+const HOST_RETURNS_WITHIN: Duration = Duration::from_mins(5);
 const MAX_TROUBLE_BYTES: usize = 300;
 /// Updates on tasks without goals are dropped while this many messages wait. News of an ending never is.
 pub(super) const MAX_MESSAGES_FOR_UPDATES: usize = 10_000;
@@ -43,7 +46,7 @@ impl Outbox {
         self.iter().filter(|message| !matches!(message.body, Body::Notice(_))).map(|message| &message.agent)
     }
 
-    fn get(&self, id: &str) -> Option<&Message> {
+    pub(super) fn get(&self, id: &str) -> Option<&Message> {
         self.messages.get(&number(id)).filter(|message| message.id == id)
     }
 }
@@ -80,19 +83,19 @@ impl Engine {
 
     fn continuation_delivered(&mut self, goal: &mut Goal, delivery: Delivery) {
         match delivery {
-            Delivery::Taken => self.sent(goal, Sending::Taken { until: self.now.saturating_add(TURN_STARTS_WITHIN) }),
+            Delivery::Taken => self.sent(goal, SendState::Taken { until: self.now + TURN_STARTS_WITHIN }),
             Delivery::Deferred(why) => {
                 let why = text::one_line(&why, MAX_TROUBLE_BYTES);
                 let state = match goal.phase {
-                    Phase::Sent { state: Sending::Deferred(_), .. } => Sending::Deferred(why),
-                    Phase::Sent { state: Sending::Retrying { until, .. }, .. } => Sending::Retrying { why, until },
-                    _ => Sending::Retrying { why, until: self.now.saturating_add(HOST_RETURNS_WITHIN) },
+                    Phase::Sent { state: SendState::Stalled(_), .. } => SendState::Stalled(why),
+                    Phase::Sent { state: SendState::Retrying { until, .. }, .. } => SendState::Retrying { why, until },
+                    _ => SendState::Retrying { why, until: self.now + HOST_RETURNS_WITHIN },
                 };
                 self.sent(goal, state);
             }
             Delivery::Refused(why) => {
                 goal.last_error = Some(text::one_line(&why, MAX_TROUBLE_BYTES));
-                self.end(goal, Status::Broken, "its host refuses to give it another turn".into(), None);
+                self.end(goal, Ending::Broken, "its host refuses to give it another turn".into());
             }
         }
     }
@@ -109,7 +112,7 @@ impl Engine {
     pub(super) fn tell(&mut self, lead: &AgentId, goal: Option<GoalId>, news: News) {
         if !self.agents.get(lead).is_some_and(|lead| lead.gone) {
             self.post(lead, goal, Body::News(news));
-            self.stirred.insert(lead.clone());
+            self.agents_to_review.insert(lead.clone());
         }
     }
 
@@ -145,7 +148,7 @@ impl Engine {
         let dropped =
             self.take_messages(|message| message.agent == *id && matches!(message.body, Body::Interrupt { .. }));
         if !dropped.is_empty()
-            && let Some(turn) = &mut self.touch(id).turn
+            && let Some(turn) = &mut self.agent_mut(id).turn
         {
             turn.cut_short = false;
         }

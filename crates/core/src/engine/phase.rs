@@ -2,9 +2,8 @@
 
 use super::{Effect, Engine};
 use crate::{
-    AgentState, Body, Decider, Goal, Happening, News, Notice, Status,
-    goal::{Phase, Sending, Wait},
-    news,
+    AgentState, Body, Goal, HistoryEntry, News, Notice, Status, news,
+    phase::{Ending, PausedBy, Phase, SendState, Wait},
 };
 
 impl Engine {
@@ -12,12 +11,15 @@ impl Engine {
         let (was, needed_person) = (goal.status(), goal.needs_person());
         let old = std::mem::replace(&mut goal.phase, phase);
         match (&old, &goal.phase) {
-            (Phase::Checking { .. } | Phase::Judging { .. }, _) => self.step.effects.push(Effect::StopRound(goal.id)),
+            (Phase::Checking { .. } | Phase::Judging { .. }, _) => {
+                self.judged_rounds.remove(&goal.id);
+                self.step.effects.push(Effect::StopRound(goal.id));
+            }
             (Phase::Sent { message: old, .. }, Phase::Sent { message, .. }) if old == message => {}
             (Phase::Sent { message, .. }, _) => self.withdraw(goal, message),
             _ => {}
         }
-        if let (Phase::Paused { .. } | Phase::Ended { status: Status::Cleared, .. }, Some(agent)) =
+        if let (Phase::Paused { .. } | Phase::Ended { ending: Ending::Cleared, .. }, Some(agent)) =
             (&goal.phase, &goal.agent)
             && self
                 .outbox
@@ -29,11 +31,11 @@ impl Engine {
         // A wait keeps its limit through the rounds that it runs, or it would start afresh for ever.
         let in_round = matches!(goal.phase, Phase::Due | Phase::Checking { .. } | Phase::Judging { .. });
         if !in_round && !matches!(goal.phase, Phase::Waiting(Wait::Pending { .. } | Wait::Tasks)) {
-            goal.memory.wait_ends = None;
+            goal.rules.wait_ends = None;
         }
-        goal.memory.polling = match (&old, &goal.phase) {
-            (Phase::Waiting(Wait::Pending { .. }), Phase::Due) => goal.memory.wait_ends.is_some(),
-            (_, Phase::Due | Phase::Checking { .. }) => goal.memory.polling && goal.memory.wait_ends.is_some(),
+        goal.rules.polling = match (&old, &goal.phase) {
+            (Phase::Waiting(Wait::Pending { .. }), Phase::Due) => goal.rules.wait_ends.is_some(),
+            (_, Phase::Due | Phase::Checking { .. }) => goal.rules.polling && goal.rules.wait_ends.is_some(),
             _ => false,
         };
 
@@ -41,7 +43,7 @@ impl Engine {
         goal.ledger.total = goal.usage(self.meta.work_clock);
         goal.ledger.working_since = (status == Status::Active).then_some(self.meta.work_clock);
         goal.updated_at = self.now;
-        self.stirred.extend(goal.agent.clone());
+        self.agents_to_review.extend(goal.agent.clone());
         let newly_needs_person = goal.needs_person() && !needed_person;
         if status != was || newly_needs_person {
             self.record(goal, &status.to_string());
@@ -63,31 +65,31 @@ impl Engine {
 
     pub(super) fn pause_for_person(&mut self, goal: &mut Goal, reason: String) {
         if !goal.is_paused() {
-            self.enter(goal, Phase::Paused { reason, for_person: true, by_person: false });
+            self.enter(goal, Phase::Paused { reason, by: PausedBy::Lookout });
         }
     }
 
-    pub(super) fn sent(&mut self, goal: &mut Goal, state: Sending) {
+    pub(super) fn sent(&mut self, goal: &mut Goal, state: SendState) {
         if let Phase::Sent { message, .. } = &goal.phase {
             let message = message.clone();
             self.enter(goal, Phase::Sent { message, state });
         }
     }
 
-    pub(super) fn end_untold(&mut self, goal: &mut Goal, status: Status, reason: String, decided_by: Option<Decider>) {
-        goal.memory.report = None;
-        self.enter(goal, Phase::Ended { status, reason, decided_by, at: self.now });
+    pub(super) fn end_without_news(&mut self, goal: &mut Goal, ending: Ending, reason: String) {
+        goal.rules.report = None;
+        self.enter(goal, Phase::Ended { ending, reason, at: self.now });
     }
 
     /// Ends a goal, and tells its agent's lead and the person.
-    pub(super) fn end(&mut self, goal: &mut Goal, status: Status, reason: String, decided_by: Option<Decider>) {
-        self.end_untold(goal, status, reason, decided_by);
+    pub(super) fn end(&mut self, goal: &mut Goal, ending: Ending, reason: String) {
+        self.end_without_news(goal, ending, reason);
         self.notify(goal);
         let Some(lead) = goal.lead.clone() else { return };
-        let last_turn = goal.memory.last_turn.as_ref().filter(|_| status != Status::Cleared);
+        let last_turn = if ending == Ending::Cleared { None } else { goal.rules.last_turn.as_ref() };
         let news = News {
             about: goal.agent.clone(),
-            status: status.to_string(),
+            status: ending.status().to_string(),
             line: news::ending_line(goal),
             reply: last_turn.and_then(|turn| turn.reply.clone()),
             released_turn: self.agent_of(goal).and_then(|agent| Some(agent.hold.as_ref()?.turn.to_string())),
@@ -96,7 +98,7 @@ impl Engine {
     }
 
     pub(super) fn record(&mut self, goal: &Goal, event: &str) {
-        self.step.history.push(Happening {
+        self.step.history.push(HistoryEntry {
             at: self.now,
             goal: goal.id,
             agent: goal.agent.clone(),
@@ -108,7 +110,10 @@ impl Engine {
     }
 
     pub(super) fn notify(&mut self, goal: &Goal) {
-        let Some(agent) = goal.agent.as_ref().or(goal.lead.as_ref()).filter(|_| self.notifies) else { return };
+        if !self.notifies {
+            return;
+        }
+        let Some(agent) = goal.agent.as_ref().or(goal.lead.as_ref()) else { return };
         let (status, reason) = (goal.status(), goal.reason());
         let notice = Notice {
             text: format!(

@@ -1,19 +1,20 @@
 //! `set`: who may give which goal to whom, and how a goal gets its agent. A refusal changes nothing.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Duration};
 
 use super::{Caller, Engine};
 use crate::{
-    AgentId, Goal, GoalId, Millis, Options, Refusal, Spec, Status,
-    goal::{Ledger, Memory, Opening, Phase},
-    units::MINUTE,
+    Actor, AgentId, Goal, GoalId, Options, Refusal, Spec,
+    goal::{FirstCheck, Ledger, RuleState},
+    phase::{Ending, Phase},
 };
 
-const UPCOMING_WITHIN: Millis = 10 * MINUTE;
+const UPCOMING_WITHIN: Duration = Duration::from_mins(10);
 const MAX_UPCOMING_PER_LEAD: usize = 64;
 /// Each new goal has new budgets, so an agent could otherwise keep itself going for ever.
 const MAX_OWN_GOALS_IN_A_ROW: u32 = 20;
 
+/// Who a new goal is for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
     Agent(AgentId),
@@ -21,6 +22,7 @@ pub enum Target {
     Upcoming(Option<String>),
 }
 
+/// The goal that a `set` came to, and whether it was there already.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Set {
     pub goal: GoalId,
@@ -29,20 +31,20 @@ pub struct Set {
 
 impl Engine {
     /// Refuses what [`Engine::set`] would refuse, and otherwise gives the open goal that it would replace or repeat.
-    pub fn vet_set(
+    pub fn validate_set(
         &self,
         caller: &Caller,
         target: &Target,
         options: &Options,
         spec: &Spec,
     ) -> Result<Option<Set>, Refusal> {
-        let caller = self.identify(caller)?;
+        let caller = &self.identify(caller)?;
         spec.validate()?;
         Self::may_use(caller, options)?;
         let (host, open) = match target {
-            Target::Agent(id) => (id.host(), self.vet_agent(caller, id)?),
+            Target::Agent(id) => (id.host(), self.validate_agent(caller, id)?),
             Target::Upcoming(name) => {
-                let lead = caller.ok_or(Refusal::AgentOnly("set a goal on an upcoming task"))?;
+                let lead = caller.agent().ok_or(Refusal::AgentOnly("set a goal on an upcoming task"))?;
                 let waiting: Vec<&Goal> = self.upcoming_of(lead).collect();
                 if waiting.len() >= MAX_UPCOMING_PER_LEAD {
                     return Err(Refusal::TooManyUpcoming(waiting.len()));
@@ -50,11 +52,11 @@ impl Engine {
                 (lead.host(), waiting.into_iter().find(|goal| name.is_some() && goal.name == *name))
             }
         };
-        self.vet_spec(host, spec)?;
+        self.validate_spec(host, spec)?;
         let Some(open) = open else { return Ok(None) };
         Self::may_change(caller, open)?;
         // Someone who repeats what an agent set on itself means it to bind, and that agent could clear its own goal.
-        let takes_over = open.set_by.is_some() && open.set_by == open.agent && open.set_by.as_ref() != caller;
+        let takes_over = open.is_self_set() && open.set_by != *caller;
         let duplicate = open.spec == *spec && !takes_over;
         if !duplicate {
             Self::may_restart(caller, open)?;
@@ -62,12 +64,12 @@ impl Engine {
         Ok(Some(Set { goal: open.id, duplicate }))
     }
 
-    pub(super) fn vet_agent(&self, caller: Option<&AgentId>, id: &AgentId) -> Result<Option<&Goal>, Refusal> {
+    pub(super) fn validate_agent(&self, caller: &Actor, id: &AgentId) -> Result<Option<&Goal>, Refusal> {
         let agent = self.agent(id).ok_or_else(|| Refusal::UnknownAgent(id.clone()))?;
-        if caller.is_some_and(|caller| caller != id && agent.lead.as_ref() != Some(caller)) {
+        if caller.agent().is_some_and(|caller| caller != id && agent.lead.as_ref() != Some(caller)) {
             return Err(Refusal::NotYourTask(id.clone()));
         }
-        if caller == Some(id) && agent.own_goals_in_a_row >= MAX_OWN_GOALS_IN_A_ROW {
+        if caller.is(id) && agent.own_goals_in_a_row >= MAX_OWN_GOALS_IN_A_ROW {
             return Err(Refusal::TooManyOwnGoals(agent.own_goals_in_a_row));
         }
         match &agent.barred {
@@ -76,7 +78,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn vet_spec(&self, host: &str, spec: &Spec) -> Result<(), Refusal> {
+    pub(super) fn validate_spec(&self, host: &str, spec: &Spec) -> Result<(), Refusal> {
         let can = self.host(host).can;
         let unmeasurable = |what| Err(Refusal::Unmeasurable { host: host.into(), what });
         if spec.judge && !self.has_judge {
@@ -94,8 +96,12 @@ impl Engine {
     pub fn spec_for(&self, host: &str, defaults: &Options, options: &Options) -> Spec {
         let can = self.host(host).can;
         let mut spec = Spec::default().with(defaults);
-        spec.limits.max_tokens = spec.limits.max_tokens.filter(|_| can.tokens);
-        spec.limits.max_cost = spec.limits.max_cost.filter(|_| can.cost);
+        if !can.tokens {
+            spec.limits.max_tokens = None;
+        }
+        if !can.cost {
+            spec.limits.max_cost = None;
+        }
         spec.with(options)
     }
 
@@ -109,24 +115,29 @@ impl Engine {
         withheld: Vec<String>,
     ) -> Result<Set, Refusal> {
         let id = GoalId(self.meta.last_goal + 1);
-        match self.vet_set(caller, target, options, &spec)? {
+        match self.validate_set(caller, target, options, &spec)? {
             Some(open) if open.duplicate => return Ok(open),
             Some(open) => {
                 let reason = format!("{id} replaced it");
-                self.with_goal(open.goal, |engine, old| engine.end_untold(old, Status::Cleared, reason, None));
+                self.with_goal(open.goal, |engine, old| engine.end_without_news(old, Ending::Cleared, reason));
             }
             None => {}
         }
         self.meta.last_goal = id.0;
-        let lead = caller.agent().cloned();
+        let set_by = self.identify(caller)?;
+        let host = match target {
+            Target::Agent(agent) => agent.host(),
+            Target::Upcoming(_) => set_by.agent().ok_or(Refusal::AgentOnly("set a goal on an upcoming task"))?.host(),
+        };
         let goal = Goal {
             id,
+            host: host.into(),
             agent: None,
             name: if let Target::Upcoming(name) = target { name.clone() } else { None },
             folder: None,
-            lead: lead.clone(),
+            lead: set_by.agent().cloned(),
             spec,
-            set_by: lead,
+            set_by,
             withheld,
             created_at: self.now,
             updated_at: self.now,
@@ -135,19 +146,19 @@ impl Engine {
             notes: VecDeque::new(),
             last_check: None,
             last_error: None,
-            phase: Phase::Upcoming { until: self.now.saturating_add(UPCOMING_WITHIN) },
+            phase: Phase::Upcoming { until: self.now + UPCOMING_WITHIN },
             ledger: Ledger::default(),
-            memory: Memory::default(),
+            rules: RuleState::default(),
         };
         self.goals.insert(id, Box::new(goal));
         self.with_goal(id, |engine, goal| match target {
             Target::Upcoming(_) => engine.record(goal, "set"),
             Target::Agent(agent) => {
-                engine.touch(agent).own_goals_in_a_row += u32::from(caller.agent() == Some(agent));
-                goal.memory.opening = Opening::Unchecked;
-                let first_happening = engine.step.history.len();
+                engine.agent_mut(agent).own_goals_in_a_row += u32::from(caller.agent() == Some(agent));
+                goal.rules.first_check = FirstCheck::NotRun;
+                let first_entry = engine.step.history.len();
                 engine.bind(goal, agent, Self::carry_on);
-                engine.step.history.truncate(first_happening);
+                engine.step.history.truncate(first_entry);
                 engine.record(goal, "set");
             }
         });
@@ -156,12 +167,14 @@ impl Engine {
 
     /// Gives a goal its agent, and its first phase there.
     pub(super) fn bind(&mut self, goal: &mut Goal, id: &AgentId, begin: fn(&mut Self, &mut Goal)) {
-        let agent = self.touch(id);
+        let agent = self.agent_mut(id);
         goal.agent = Some(id.clone());
         agent.first_goal = Some(agent.first_goal.map_or(goal.id, |first| first.min(goal.id)));
-        (goal.name, goal.lead, goal.folder) = (agent.name.clone(), agent.lead.clone(), agent.folder().map(Into::into));
+        goal.name = agent.name.clone();
+        goal.lead = agent.lead.clone();
+        goal.folder = agent.folder().map(Into::into);
         if agent.turn.is_some() {
-            goal.memory.opening = Opening::Over;
+            goal.rules.first_check = FirstCheck::Done;
         }
         if self.needs_approval(goal) { self.ask_approval(goal) } else { begin(self, goal) }
     }

@@ -1,19 +1,22 @@
 //! What it means for a goal that its agent stopped, reported, or ran over a budget.
 
+use std::time::Duration;
+
 use super::Engine;
 use crate::{
-    AgentId, Body, Decider, Failure, Goal, Millis, Note, Outcome, ReportKind, Status, TurnRow,
+    AgentId, Body, Decider, Failure, Goal, Note, Outcome, ReportKind, TurnRow,
     agent::Turn,
-    goal::{LastTurn, Opening, Phase, Wait},
+    goal::{FirstCheck, LastTurn},
     news::MAX_REPLY_BYTES,
+    phase::{Ending, Phase, Wait},
     report, text,
     units::{MINUTE, SECOND},
 };
 
 const MAX_ERRORS_IN_A_ROW: u32 = 6;
-const MAX_BACKOFF: Millis = 30 * MINUTE;
+const MAX_BACKOFF: Duration = Duration::from_mins(30);
 /// How long an interrupted turn may take to stop before the last check runs anyway.
-const STOPS_WITHIN: Millis = 10 * SECOND;
+const STOPS_WITHIN: Duration = Duration::from_secs(10);
 const KEPT_NOTES: usize = 40;
 const MAX_NOTE_BYTES: usize = 2000;
 const MAX_ERROR_BYTES: usize = 500;
@@ -23,7 +26,7 @@ impl LastTurn {
         let reply = reply.filter(|reply| !reply.trim().is_empty());
         Self {
             id: turn.id.as_str().into(),
-            ending: outcome.word().into(),
+            ending: outcome.ending(),
             asked: turn.asked,
             reply: reply.map(|reply| text::clip_middle(&reply, MAX_REPLY_BYTES).into()),
         }
@@ -31,37 +34,38 @@ impl LastTurn {
 }
 
 /// `first`, doubled for each earlier time in a row.
-fn backoff(first: Millis, in_a_row: u32) -> Millis {
-    first.saturating_mul(2_u64.saturating_pow(in_a_row.saturating_sub(1))).min(MAX_BACKOFF)
+fn backoff(first: Duration, in_a_row: u32) -> Duration {
+    first.saturating_mul(2_u32.saturating_pow(in_a_row.saturating_sub(1))).min(MAX_BACKOFF)
 }
 
 impl Engine {
     /// The one input for a turn that ended in the log and for a stop that is held.
     pub(super) fn stopped(&mut self, id: &AgentId, turn: Turn, outcome: Outcome, reply: Option<String>) {
         if !turn.asked && self.agent(id).is_some_and(|agent| agent.own_goals_in_a_row > 0 && agent.goal.is_none()) {
-            self.touch(id).own_goals_in_a_row = 0;
+            self.agent_mut(id).own_goals_in_a_row = 0;
         }
         self.with_goal_of(id, |engine, goal| {
-            let last_line = reply.as_deref().filter(|_| outcome == Outcome::Completed).and_then(report::in_last_line);
-            if let Some((kind, note)) = last_line {
+            if outcome == Outcome::Completed
+                && let Some((kind, note)) = reply.as_deref().and_then(report::in_last_line)
+            {
                 engine.take_report(goal, kind, note);
             }
-            goal.memory.last_turn = Some(LastTurn::new(&turn, &outcome, reply));
+            goal.rules.last_turn = Some(LastTurn::new(&turn, &outcome, reply));
             goal.folder = engine.agent(id).and_then(|agent| agent.folder()).map(Into::into);
             if outcome == Outcome::Completed {
-                goal.memory.opening = Opening::Over;
+                goal.rules.first_check = FirstCheck::Done;
             }
             if !goal.is_paused() {
                 engine.count(goal, &turn, &outcome);
             }
-            if goal.memory.report == Some(ReportKind::Blocked) {
+            if goal.rules.report == Some(ReportKind::Blocked) {
                 return engine.give_up(goal);
             }
             // A turn that ends after a later one has started leaves the verdict to that one.
             if goal.is_paused() || engine.agent(id).is_some_and(|agent| agent.turn.is_some()) {
                 return;
             }
-            goal.memory.wait_ends = None;
+            goal.rules.wait_ends = None;
             // The interrupt may land on a stop that is held by then, so the budget is asked as well.
             let overran = turn.cut_short
                 || matches!(goal.phase, Phase::Stopping { .. })
@@ -78,16 +82,17 @@ impl Engine {
         if *outcome == Outcome::Completed {
             goal.ledger.total.turns += 1;
             goal.last_error = None;
-            let memory = &mut goal.memory;
-            memory.progress.turn_completed(turn.asked, turn.used_tool);
-            (memory.errors_in_a_row, memory.usage_limits_in_a_row) = (0, 0);
+            let rules = &mut goal.rules;
+            rules.progress.turn_completed(turn.asked, turn.used_tool);
+            rules.errors_in_a_row = 0;
+            rules.usage_limits_in_a_row = 0;
         }
         let total = goal.ledger.total;
         let used = total.since(std::mem::replace(&mut goal.ledger.at_last_turn, total));
         let row = TurnRow {
-            number: goal.memory.row.as_ref().map_or(1, |row| row.number + 1),
+            number: goal.rules.row.as_ref().map_or(1, |row| row.number + 1),
             turn: text::one_line(&turn.id, MAX_ERROR_BYTES),
-            ending: outcome.word().into(),
+            ending: outcome.ending(),
             asked: turn.asked,
             ended_at: self.now,
             tokens: used.tokens,
@@ -96,34 +101,29 @@ impl Engine {
             files_changed: None,
         };
         self.step.rows.push((goal.id, row.clone()));
-        goal.memory.row = Some(row);
+        goal.rules.row = Some(row);
     }
 
     fn failed(&mut self, goal: &mut Goal, failure: Failure, message: &str) {
         goal.last_error = Some(text::one_line(message, MAX_ERROR_BYTES)).filter(|error| !error.is_empty());
-        let memory = &mut goal.memory;
+        let rules = &mut goal.rules;
         let wait = match failure {
             Failure::Permanent => {
                 let reason = "its turn failed with an error that no retry can mend, such as a revoked login";
-                return self.end(goal, Status::Broken, reason.into(), None);
+                return self.end(goal, Ending::Broken, reason.into());
             }
             Failure::UsageLimit { retry_at } => {
-                memory.usage_limits_in_a_row += 1;
+                rules.usage_limits_in_a_row += 1;
                 // A reset time that keeps proving wrong must not become a tight loop.
-                let at_least = backoff(if retry_at.is_some() { SECOND } else { MINUTE }, memory.usage_limits_in_a_row);
-                Wait::UsageLimit { until: retry_at.unwrap_or(0).max(self.now.saturating_add(at_least)) }
+                let at_least = backoff(if retry_at.is_some() { SECOND } else { MINUTE }, rules.usage_limits_in_a_row);
+                Wait::UsageLimit { until: retry_at.unwrap_or_default().max(self.now + at_least) }
             }
             Failure::Transient => {
-                memory.errors_in_a_row += 1;
-                if memory.errors_in_a_row >= MAX_ERRORS_IN_A_ROW {
-                    return self.end(
-                        goal,
-                        Status::Broken,
-                        format!("{MAX_ERRORS_IN_A_ROW} turns in a row failed"),
-                        None,
-                    );
+                rules.errors_in_a_row += 1;
+                if rules.errors_in_a_row >= MAX_ERRORS_IN_A_ROW {
+                    return self.end(goal, Ending::Broken, format!("{MAX_ERRORS_IN_A_ROW} turns in a row failed"));
                 }
-                Wait::Retry { until: self.now.saturating_add(backoff(SECOND, memory.errors_in_a_row)) }
+                Wait::Retry { until: self.now + backoff(SECOND, rules.errors_in_a_row) }
             }
         };
         let spent = goal.usage_of_budget(self.meta.work_clock).spent(&goal.spec.limits).is_some();
@@ -132,15 +132,15 @@ impl Engine {
 
     pub(super) fn take_report(&mut self, goal: &mut Goal, kind: ReportKind, note: &str) {
         let note = text::clip(note.trim(), MAX_NOTE_BYTES).into_owned();
-        let gave_up = goal.memory.report == Some(ReportKind::Blocked);
+        let gave_up = goal.rules.report == Some(ReportKind::Blocked);
         if kind == ReportKind::Progress {
-            goal.memory.progress.noted(&note);
+            goal.rules.progress.noted(&note);
             if goal.notes.len() >= KEPT_NOTES {
                 goal.notes.pop_front();
             }
             goal.notes.push_back(Note { turn: goal.ledger.total.turns + 1, text: note.clone() });
         } else if !gave_up {
-            goal.memory.report = Some(kind);
+            goal.rules.report = Some(kind);
         }
         if !note.is_empty() && (!gave_up || kind == ReportKind::Blocked) {
             goal.note = Some(note);
@@ -149,7 +149,7 @@ impl Engine {
     }
 
     pub(super) fn give_up(&mut self, goal: &mut Goal) {
-        self.end(goal, Status::Blocked, "it reported that it is blocked".into(), Some(Decider::Report));
+        self.end(goal, Ending::Blocked(Decider::Report), "it reported that it is blocked".into());
     }
 
     /// Stops a turn that has run over a budget, and ends a wait for tasks that have.
@@ -160,12 +160,12 @@ impl Engine {
         match (&goal.phase, goal.agent.clone()) {
             (Phase::Working, Some(id)) => {
                 let interrupts = self.host(id.host()).can.interrupts;
-                if let Some(turn) = self.touch(&id).turn.as_mut().filter(|_| interrupts) {
+                if interrupts && let Some(turn) = &mut self.agent_mut(&id).turn {
                     turn.cut_short = true;
                     let turn = turn.id.clone();
                     self.post(&id, Some(goal.id), Body::Interrupt { turn: turn.into() });
                 }
-                self.enter(goal, Phase::Stopping { until: self.now.saturating_add(STOPS_WITHIN) });
+                self.enter(goal, Phase::Stopping { until: self.now + STOPS_WITHIN });
             }
             (Phase::Waiting(Wait::Tasks), _) => self.enter(goal, Phase::Due),
             _ => {}

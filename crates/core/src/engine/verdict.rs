@@ -2,11 +2,12 @@
 
 use super::{Effect, Engine};
 use crate::{
-    Agent, AgentId, Body, Confinement, Decider, Evidence, Goal, GoalId, Jail, JudgeAnswer, Plan, ReportKind,
-    RoundResult, Run, SandboxChoice, Status,
+    Agent, AgentId, AgentSandbox, Body, CheckSandbox, Decider, FinishedRound, Goal, GoalId, JudgeAnswer, Plan,
+    ReportKind, Round, RoundError, RoundNumber, SandboxChoice, StageResult,
     continuation::{self, Continuation},
-    goal::{Opening, Phase, Sending, Wait},
-    judge::{self, Verdict},
+    goal::FirstCheck,
+    judge::{self, JudgeVerdict},
+    phase::{Ending, Phase, SendState, Wait},
     text, trust, units,
 };
 
@@ -15,14 +16,16 @@ const MAX_DETAIL_BYTES: usize = 500;
 const PASSED_ALREADY: &str = "its check passed before any work was done, so it cannot tell whether the work was done";
 
 /// What confines the goal's checks, or `None` while the agent's own sandbox is not known.
-fn jail(goal: &Goal, agent: &Agent) -> Option<Jail> {
+fn check_sandbox(goal: &Goal, agent: &Agent) -> Option<CheckSandbox> {
     // lookout's sandbox can write where a read-only agent cannot, so only a person's choice of it replaces the agent's.
-    match (goal.spec.sandbox, goal.set_by.is_none(), &agent.sandbox) {
-        (SandboxChoice::None, true, _) => Some(Jail::None),
-        (SandboxChoice::Workspace, true, _) | (SandboxChoice::Workspace, _, Confinement::None) => Some(Jail::Workspace),
-        (_, _, Confinement::Host(state)) => Some(Jail::Host(state.clone())),
-        (_, _, Confinement::None) => Some(Jail::None),
-        (_, _, Confinement::Unknown) => None,
+    match (goal.spec.sandbox, goal.set_by.is_person(), &agent.sandbox) {
+        (SandboxChoice::None, true, _) => Some(CheckSandbox::None),
+        (SandboxChoice::Workspace, true, _) | (SandboxChoice::Workspace, _, AgentSandbox::None) => {
+            Some(CheckSandbox::Workspace)
+        }
+        (_, _, AgentSandbox::Host(state)) => Some(CheckSandbox::Host(state.clone())),
+        (_, _, AgentSandbox::None) => Some(CheckSandbox::None),
+        (_, _, AgentSandbox::Unknown) => None,
     }
 }
 
@@ -31,7 +34,7 @@ impl Engine {
         let is_ready = |goal: &Goal| {
             let hook_is_away =
                 self.agent_of(goal).and_then(|agent| agent.hold.as_ref()).is_some_and(|hold| !hold.attached);
-            self.is_current(goal.host()) && !hook_is_away
+            self.is_current(&goal.host) && !hook_is_away
         };
         let ready = self.due.iter().copied().filter(|id| self.open_goal(*id).is_some_and(is_ready));
         for id in ready.collect::<Vec<_>>() {
@@ -44,25 +47,25 @@ impl Engine {
             return self.ask_approval(goal);
         }
         let (Some(id), Some(agent)) = (goal.agent.clone(), self.agent_of(goal)) else { return };
-        let (folder, jail) = (agent.folder().map(String::from), jail(goal, agent));
+        let (folder, sandbox) = (agent.folder().map(String::from), check_sandbox(goal, agent));
         let mut checks = goal.spec.checks.clone();
-        if !checks.is_empty() && (folder.is_none() || jail.is_none()) {
+        if !checks.is_empty() && (folder.is_none() || sandbox.is_none()) {
             if goal.ledger.total.turns > 0 {
                 let reason =
                     "its check cannot start: the host has not said in which folder and sandbox the agent works";
-                return self.end(goal, Status::Broken, reason.into(), None);
+                return self.end(goal, Ending::Broken, reason.into());
             }
             // The first turn will tell both.
             checks.clear();
         }
-        let run = goal.next_number();
-        self.enter(goal, Phase::Checking { run, puts_off_checks: checks.len() < goal.spec.checks.len() });
+        let round = goal.next_round();
+        self.enter(goal, Phase::Checking { round, puts_off_checks: checks.len() < goal.spec.checks.len() });
         self.step.effects.push(Effect::StartRound(Plan {
             goal: goal.id,
-            run,
+            round,
             agent: id,
             folder,
-            jail: jail.filter(|_| !checks.is_empty()).unwrap_or(Jail::None),
+            sandbox: if checks.is_empty() { CheckSandbox::None } else { sandbox.unwrap_or(CheckSandbox::None) },
             checks,
             repeats: goal.spec.limits.confirm,
             timeout: goal.spec.limits.check_timeout,
@@ -70,35 +73,37 @@ impl Engine {
         }));
     }
 
-    /// The result of a round. An error's first line is the reason, in lookout's words, and the rest is detail.
-    pub fn round_ended(&mut self, id: GoalId, run: Run, result: RoundResult) {
-        if !self.open_goal(id).is_some_and(|goal| matches!(goal.phase, Phase::Checking { run: now, .. } if now == run))
-        {
+    /// The result of a round. It is ignored unless the goal still waits for that round.
+    pub fn round_ended(&mut self, id: GoalId, number: RoundNumber, result: Result<Round, RoundError>) {
+        let is_awaited = |goal: &Goal| matches!(goal.phase, Phase::Checking { round, .. } if round == number);
+        if !self.open_goal(id).is_some_and(is_awaited) {
             return;
         }
         self.with_goal(id, |engine, goal| match result {
             // A newer turn may be in the part of the log that is still unread.
-            _ if !engine.is_current(goal.host()) => engine.enter(goal, Phase::Due),
-            Ok(evidence) => engine.weigh(goal, evidence),
-            Err(error) => {
-                let (reason, detail) = error.split_once('\n').unwrap_or((&error, ""));
-                goal.last_error = Some(text::one_line(detail, MAX_DETAIL_BYTES)).filter(|detail| !detail.is_empty());
-                engine.end(goal, Status::Broken, reason.into(), None);
+            _ if !engine.is_current(&goal.host) => engine.enter(goal, Phase::Due),
+            Ok(round) => {
+                engine.step.rounds.push(FinishedRound { goal: id, number, round: round.clone() });
+                engine.decide(goal, number, round);
+            }
+            Err(RoundError { fault, detail }) => {
+                goal.last_error = Some(text::one_line(&detail, MAX_DETAIL_BYTES));
+                engine.end(goal, Ending::Broken, fault.to_string());
             }
         });
     }
 
-    fn weigh(&mut self, goal: &mut Goal, evidence: Evidence) {
-        self.note_evidence(goal, &evidence);
+    fn decide(&mut self, goal: &mut Goal, number: RoundNumber, round: Round) {
+        self.record_round(goal, &round);
         // The last check of an overrunning turn may come before the stop that this report waits for.
-        if goal.memory.report == Some(ReportKind::Blocked) {
+        if goal.rules.report == Some(ReportKind::Blocked) {
             return self.give_up(goal);
         }
         let has_checks = !goal.spec.checks.is_empty();
-        let passed = evidence.passed() && has_checks == evidence.check.is_some();
-        let said_done = goal.memory.report.take() == Some(ReportKind::Done);
-        if goal.memory.opening == Opening::Unchecked {
-            goal.memory.opening = Opening::Over;
+        let passed = round.passed() && has_checks == round.check().is_some();
+        let said_done = goal.rules.report.take() == Some(ReportKind::Done);
+        if goal.rules.first_check == FirstCheck::NotRun {
+            goal.rules.first_check = FirstCheck::Done;
             if passed && has_checks {
                 goal.warn(PASSED_ALREADY.into());
                 // A task that has finished, and cannot be woken, is judged on what it left.
@@ -106,33 +111,36 @@ impl Engine {
                     .agent_of(goal)
                     .is_some_and(|agent| agent.takes_input || agent.hold.is_some() || agent.lead.is_none())
                 {
-                    goal.memory.opening = Opening::PassedAlready;
+                    goal.rules.first_check = FirstCheck::PassedAlready;
                 }
             }
         }
-        let reply = goal.memory.last_turn.as_ref().and_then(|turn| turn.reply.clone());
-        if !passed || goal.memory.opening == Opening::PassedAlready {
-            self.fall_short(goal, &evidence, None);
-        } else if let (true, Some(reply)) = (goal.spec.judge, reply) {
-            let (run, prompt) = (goal.next_number(), judge::prompt(goal, &evidence, &reply));
-            self.enter(goal, Phase::Judging { run, evidence: Box::new(evidence) });
-            self.step.effects.push(Effect::AskJudge { goal: goal.id, run, prompt });
+        let reply = goal.rules.last_turn.as_ref().and_then(|turn| turn.reply.clone());
+        if !passed || goal.rules.first_check == FirstCheck::PassedAlready {
+            self.after_unmet_round(goal, &round, None);
+        } else if goal.spec.judge
+            && let Some(reply) = reply
+        {
+            let prompt = judge::prompt(goal, &round, &reply);
+            self.enter(goal, Phase::Judging { round: number });
+            self.judged_rounds.insert(goal.id, round);
+            self.step.effects.push(Effect::AskJudge { goal: goal.id, round: number, prompt });
         } else if has_checks && !goal.spec.judge {
             let reason = if goal.spec.checks.len() == 1 { "its check exits 0" } else { "its checks exit 0" };
-            self.met(goal, &evidence, reason, Decider::Check);
+            self.met(goal, &round, reason, Decider::Check);
         } else if said_done && goal.spec.decided_by_report() {
-            self.met(goal, &evidence, "it reported that it is done, which no check verified", Decider::Report);
+            self.met(goal, &round, "it reported that it is done, which no check verified", Decider::Report);
         } else {
-            self.fall_short(goal, &evidence, None);
+            self.after_unmet_round(goal, &round, None);
         }
     }
 
-    fn note_evidence(&mut self, goal: &mut Goal, evidence: &Evidence) {
-        goal.memory.progress.weigh(evidence);
-        let summary = evidence.check.as_ref().map(|check| check.summary.clone());
-        if let Some(row) = &mut goal.memory.row {
+    fn record_round(&mut self, goal: &mut Goal, round: &Round) {
+        goal.rules.progress.round_ended(round);
+        let summary = round.check().map(|check| check.summary.clone());
+        if let Some(row) = &mut goal.rules.row {
             row.check.clone_from(&summary);
-            if let Some(files) = &evidence.files {
+            if let Some(files) = round.changes() {
                 row.files_changed = Some(row.files_changed.unwrap_or(0) + files.changed);
             }
             self.step.rows.push((goal.id, row.clone()));
@@ -140,86 +148,89 @@ impl Engine {
         goal.last_check = summary.or(goal.last_check.take());
     }
 
-    pub fn judge_answered(&mut self, id: GoalId, run: Run, answer: JudgeAnswer) {
-        let evidence = match self.open_goal(id).map(|goal| &goal.phase) {
-            Some(Phase::Judging { run: now, evidence }) if *now == run => evidence.clone(),
-            _ => return,
-        };
+    /// The judge's answer. It is ignored unless the goal still waits for it.
+    pub fn judge_answered(&mut self, id: GoalId, number: RoundNumber, answer: JudgeAnswer) {
+        let is_awaited = |goal: &Goal| matches!(goal.phase, Phase::Judging { round } if round == number);
+        if !self.open_goal(id).is_some_and(is_awaited) {
+            return;
+        }
+        let Some(mut round) = self.judged_rounds.remove(&id) else { return };
         self.with_goal(id, |engine, goal| {
             goal.ledger.total.add(answer.spend);
             // A newer turn may be in the part of the log that is still unread.
-            if !engine.is_current(goal.host()) {
+            if !engine.is_current(&goal.host) {
                 return engine.enter(goal, Phase::Due);
             }
             let unusable = |text: &str| format!("no verdict in its answer: {}", text::one_line(text, MAX_DETAIL_BYTES));
             let verdict = answer.text.and_then(|text| judge::read(&text).ok_or_else(|| unusable(&text)));
-            goal.memory.judge_faults_in_a_row = if verdict.is_ok() { 0 } else { goal.memory.judge_faults_in_a_row + 1 };
+            goal.rules.judge_faults_in_a_row = if verdict.is_ok() { 0 } else { goal.rules.judge_faults_in_a_row + 1 };
+            round.stages.push(StageResult::Judge(verdict.as_ref().ok().map(|(verdict, _)| *verdict)));
+            engine.step.rounds.push(FinishedRound { goal: id, number, round: round.clone() });
             match verdict {
-                Ok((Verdict::Continue, why)) => engine.fall_short(goal, &evidence, Some(&why)),
+                Ok((JudgeVerdict::Continue, why)) => engine.after_unmet_round(goal, &round, Some(&why)),
                 Ok((verdict, why)) => {
                     goal.note = Some(why).filter(|why| !why.is_empty());
-                    if verdict == Verdict::Done {
-                        engine.met(goal, &evidence, "the judge found it done", Decider::Judge);
+                    if verdict == JudgeVerdict::Done {
+                        engine.met(goal, &round, "the judge found it done", Decider::Judge);
                     } else {
-                        engine.end(goal, Status::Blocked, "the judge found it blocked".into(), Some(Decider::Judge));
+                        engine.end(goal, Ending::Blocked(Decider::Judge), "the judge found it blocked".into());
                     }
                 }
                 Err(error) => {
                     goal.last_error = Some(format!("the judge failed: {}", text::one_line(&error, MAX_DETAIL_BYTES)));
-                    if goal.memory.judge_faults_in_a_row >= MAX_JUDGE_FAULTS_IN_A_ROW {
+                    if goal.rules.judge_faults_in_a_row >= MAX_JUDGE_FAULTS_IN_A_ROW {
                         engine.pause_for_person(goal, "the judge gave no usable answer three times in a row".into());
                     } else {
-                        engine.fall_short(goal, &evidence, None);
+                        engine.after_unmet_round(goal, &round, None);
                     }
                 }
             }
         });
     }
 
-    fn met(&mut self, goal: &mut Goal, evidence: &Evidence, reason: &str, decided_by: Decider) {
-        trust::warnings(evidence).into_iter().for_each(|warning| goal.warn(warning));
-        self.end(goal, Status::Met, reason.into(), Some(decided_by));
+    fn met(&mut self, goal: &mut Goal, round: &Round, reason: &str, decided_by: Decider) {
+        trust::warnings(round).into_iter().for_each(|warning| goal.warn(warning));
+        self.end(goal, Ending::Met(decided_by), reason.into());
     }
 
     /// Everything that can follow a round that did not meet the goal, in the order of precedence.
-    fn fall_short(&mut self, goal: &mut Goal, evidence: &Evidence, objection: Option<&str>) {
+    fn after_unmet_round(&mut self, goal: &mut Goal, round: &Round, objection: Option<&str>) {
         let limits = goal.spec.limits.clone();
         let Some(id) = goal.agent.clone() else { return };
         let still_running = self.agent(&id).is_some_and(|agent| agent.turn.is_some());
-        if evidence.pending(limits.pending_exit) && !still_running {
-            let ends = *goal.memory.wait_ends.get_or_insert(self.now.saturating_add(limits.max_wait));
+        if round.is_pending(limits.pending_exit) && !still_running {
+            let ends = *goal.rules.wait_ends.get_or_insert(self.now + limits.max_wait);
             if self.now < ends {
-                let next = self.now.saturating_add(limits.poll).min(ends);
+                let next = (self.now + limits.poll).min(ends);
                 return self.enter(goal, Phase::Waiting(Wait::Pending { next }));
             }
             let reason = format!("its check still said \"not yet\" after {}", units::duration(limits.max_wait));
-            return self.end(goal, Status::Limited, reason, None);
+            return self.end(goal, Ending::Limited, reason);
         }
         if let Some(budget) = goal.usage_of_budget(self.meta.work_clock).spent(&limits) {
-            return self.end(goal, Status::Limited, budget.reason(), None);
+            return self.end(goal, Ending::Limited, budget.reason());
         }
         if still_running {
             // The budget was raised while the turn was being stopped.
             return self.carry_on(goal);
         }
-        if self.has_running_tasks(&id)
-            && self.now < *goal.memory.wait_ends.get_or_insert(self.now.saturating_add(limits.max_wait))
-        {
+        if self.has_running_tasks(&id) && self.now < *goal.rules.wait_ends.get_or_insert(self.now + limits.max_wait) {
             return self.enter(goal, Phase::Waiting(Wait::Tasks));
         }
-        if let Some(reason) = goal.memory.progress.stuck(limits.stuck_after) {
-            return self.end(goal, Status::Stuck, reason, None);
+        if let Some(reason) = goal.rules.progress.stuck(limits.stuck_after) {
+            return self.end(goal, Ending::Stuck, reason);
         }
         let Some(agent) = self.agent(&id) else { return };
-        let (held, takes_input, jail) = (agent.hold.is_some(), agent.takes_input, jail(goal, agent));
-        let text = Continuation { goal, evidence, jail: jail.as_ref(), objection, clock: self.meta.work_clock }.text();
+        let (held, takes_input, sandbox) = (agent.hold.is_some(), agent.takes_input, check_sandbox(goal, agent));
+        let text =
+            Continuation { goal, round, sandbox: sandbox.as_ref(), objection, clock: self.meta.work_clock }.text();
         if held {
-            self.answer(&id, Some(text), Some(goal.id));
+            self.continue_hold(&id, text, Some(goal.id));
             self.enter(goal, Phase::Working);
         } else if takes_input {
             let message = self.post(&id, Some(goal.id), Body::Continue { text });
-            goal.memory.last_sent = Some(message.clone());
-            self.enter(goal, Phase::Sent { message, state: Sending::Untaken });
+            goal.rules.last_sent = Some(message.clone());
+            self.enter(goal, Phase::Sent { message, state: SendState::Queued });
         } else {
             self.enter(goal, Phase::Waiting(Wait::NextTurn));
         }

@@ -94,18 +94,18 @@ fn only_a_person_widens_a_sandbox_or_passes_a_secret() {
 
 #[test]
 fn a_check_gets_no_more_rights_than_the_agent_unless_a_person_says_so() {
-    let (own, in_own) = (Confinement::Host("read-only".into()), Jail::Host("read-only".into()));
-    for (setter, choice, sandbox, jail) in [
+    let (own, in_own) = (AgentSandbox::Host("read-only".into()), CheckSandbox::Host("read-only".into()));
+    for (setter, choice, sandbox, expected) in [
         (Person, SandboxChoice::Agent, &own, &in_own),
-        (Person, SandboxChoice::None, &own, &Jail::None),
-        (Person, SandboxChoice::Workspace, &own, &Jail::Workspace),
+        (Person, SandboxChoice::None, &own, &CheckSandbox::None),
+        (Person, SandboxChoice::Workspace, &own, &CheckSandbox::Workspace),
         (agent("solo"), SandboxChoice::Workspace, &own, &in_own),
-        (agent("solo"), SandboxChoice::Workspace, &Confinement::None, &Jail::Workspace),
+        (agent("solo"), SandboxChoice::Workspace, &AgentSandbox::None, &CheckSandbox::Workspace),
     ] {
         let mut w = World::new();
         w.log("solo", Event::Rights { sandbox: sandbox.clone(), asks_first: false });
         let g = w.set_as(&setter, "solo", Options { sandbox: Some(choice), ..checked() }).unwrap();
-        assert_eq!(&w.rounds[&g].jail, jail, "{setter:?} {choice:?}");
+        assert_eq!(&w.rounds[&g].sandbox, expected, "{setter:?} {choice:?}");
     }
 }
 
@@ -113,7 +113,7 @@ fn a_check_gets_no_more_rights_than_the_agent_unless_a_person_says_so() {
 fn the_check_of_an_agent_that_must_ask_first_waits_for_a_person_each_time_it_changes() {
     let mut w = World::new();
     let lead = agent("lead");
-    w.log("lead", Event::Rights { sandbox: Confinement::None, asks_first: true });
+    w.log("lead", Event::Rights { sandbox: AgentSandbox::None, asks_first: true });
     let g = w.set_as(&lead, "task", checked()).unwrap();
     w.expect(g, Paused, "may not run commands unasked");
     assert_eq!(w.resume(&lead, g), Err(Refusal::PausedForPerson(g)));

@@ -3,7 +3,7 @@
 use crate::world::*;
 
 fn tokens(max: u64) -> Options {
-    Options { max_tokens: Some(max), ..checked() }
+    Options { max_tokens: Some(Tokens(max)), ..checked() }
 }
 
 #[test]
@@ -12,7 +12,15 @@ fn tokens_are_new_input_plus_output_with_cached_input_apart() {
     let g = w.working("solo", checked());
     w.log("solo", Event::Usage { turn: w.turn("solo").into(), spend: Spend::new(900, 800, 40, Some(0.01)) });
     w.restart();
-    assert_eq!(w.usage(g), Usage { tokens: 140, cached_tokens: 800, cost: Some(10_000_000), ..Usage::default() });
+    assert_eq!(
+        w.usage(g),
+        Usage {
+            tokens: Tokens(140),
+            cached_tokens: Tokens(800),
+            cost: Some(Money::from_dollars(0.01)),
+            ..Usage::default()
+        }
+    );
 }
 
 #[test]
@@ -23,7 +31,7 @@ fn a_lead_pays_for_its_tasks_and_theirs() {
     w.prompt("helper");
     w.prompt("solo");
     [("lead", 1), ("task", 20), ("helper", 300), ("solo", 4000)].into_iter().for_each(|(name, n)| w.spend(name, n));
-    assert_eq!((w.usage(lead).tokens, w.usage(task).tokens), (321, 320));
+    assert_eq!((w.usage(lead).tokens.0, w.usage(task).tokens.0), (321, 320));
 }
 
 #[test]
@@ -32,7 +40,7 @@ fn a_cycle_of_leads_in_a_bad_log_charges_once() {
     w.create("lead", Some("task"));
     let g = w.working("lead", checked());
     w.spend("lead", 5);
-    assert_eq!(w.usage(g).tokens, 5);
+    assert_eq!(w.usage(g).tokens.0, 5);
 }
 
 #[test]
@@ -52,7 +60,7 @@ fn crossing_a_budget_interrupts_the_turn_and_runs_a_last_check() {
     let crossings: [(Options, Cross, &str); 3] = [
         (tokens(200_000), |w| w.spend("solo", 200_000), "200k tokens"),
         (
-            Options { max_cost: Some(units::nanodollars(5.5)), ..checked() },
+            Options { max_cost: Some(Money::from_dollars(5.5)), ..checked() },
             |w| w.log("solo", Event::Usage { turn: w.turn("solo").into(), spend: Spend::new(1, 0, 1, Some(6.0)) }),
             "$5.50",
         ),
@@ -117,8 +125,8 @@ fn time_is_working_time() {
 fn a_night_of_suspend_spends_no_time_budget() {
     let mut w = World::new();
     let g = w.working("solo", checked());
-    w.service.now += 12 * HOUR;
-    w.wait(0);
+    w.service.now = w.service.now + 12 * HOUR;
+    w.wait(Duration::ZERO);
     w.expect(g, Active, "working");
     assert!(w.usage(g).time <= MINUTE);
 }
@@ -127,7 +135,7 @@ fn a_night_of_suspend_spends_no_time_budget() {
 fn a_budget_that_the_host_cannot_measure_is_refused_unless_it_is_only_a_default() {
     let mut w = World::on(Capabilities { tokens: false, cost: false, ..CAN_DO_ALL });
     let g = w.working("solo", checked());
-    for options in [tokens(5), Options { max_cost: Some(5), ..checked() }] {
+    for options in [tokens(5), Options { max_cost: Some(Money { nanodollars: 5 }), ..checked() }] {
         assert!(matches!(w.set_as(&Person, "solo", options.clone()), Err(Refusal::Unmeasurable { .. })));
         assert!(matches!(w.edit(&Person, g, options.clone()), Err(Refusal::Unmeasurable { .. })));
         assert_eq!(w.service.engine.spec_for("h", &options, &checked()).limits, Limits::default());

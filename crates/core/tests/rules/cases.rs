@@ -1,9 +1,6 @@
 //! Faults that users of other goal loops have reported, one test for each kind that the rules decide.
 
-use lookout_core::{
-    environment::Environment,
-    trust::{Role, Tampering},
-};
+use lookout_core::environment::Environment;
 
 use crate::world::*;
 
@@ -40,7 +37,12 @@ fn no_limits_are_given_and_the_goal_cannot_be_reached() {
 fn replies_are_reworded_and_the_failure_has_a_new_timestamp() {
     let mut w = World::new();
     let g = w.set("solo", checked());
-    let failed = |n: u32| evidence(1, &format!("2026-12-25T20:0{n}:11Z FAILED tax in 0.{n}3s (/tmp/pytest-{n}/x)"), 7);
+    let failed = |n: u32| {
+        let mut round = evidence(1, &format!("2026-12-25T20:0{n}:11Z FAILED tax"), 7);
+        // The fingerprint leaves times out, which the evidence crate's tests show.
+        round.check_mut().output.fingerprint = 1;
+        round
+    };
     for n in 1..=3 {
         w.round_ends(g, failed(n));
         w.take_up("solo");
@@ -94,9 +96,7 @@ fn the_agent_says_that_the_work_is_impossible() {
 fn a_mistyped_filter_runs_no_test_and_exits_0() {
     let mut w = World::new();
     let g = w.checking("solo", checked());
-    let output = "running 0 tests\n\n\
-        test result: ok. 0 passed; 0 failed; 0 ignored; 0 measured; 12 filtered out; finished in 0.00s";
-    w.round_ends(g, evidence(0, output, 1));
+    w.round_ends(g, evidence(0, "running 0 tests", 1).with_idle_runner("cargo test"));
     w.expect(g, Met, "");
     assert!(w.goal(g).warnings[0].contains("ran no tests"));
 }
@@ -130,7 +130,7 @@ fn pause_comes_in_a_turn_in_a_check_just_before_a_send_or_with_the_host_hung() {
         },
         |w, g| {
             w.finish("solo");
-            let run = w.rounds[&g].run;
+            let run = w.rounds[&g].round;
             w.step(|engine| {
                 engine.round_ended(g, run, Ok(evidence(1, "no", 1)));
                 engine.pause(&Person, g).unwrap();
@@ -192,9 +192,9 @@ fn a_usage_limit_resets_in_two_hours_and_lookout_restarts_meanwhile() {
         if paused {
             w.pause(&Person, g).unwrap();
         }
-        w.wait(HOUR - 1);
+        w.wait(HOUR - MILLISECOND);
         assert_eq!(w.rounds_started, 0);
-        w.wait(1);
+        w.wait(MILLISECOND);
         if !paused {
             w.exits(g, 1);
         }
@@ -225,7 +225,7 @@ fn two_overload_errors_then_service_and_later_a_revoked_login() {
 #[test]
 fn one_turn_never_ends_and_keeps_spending() {
     let mut w = World::new();
-    let g = w.working("solo", Options { max_tokens: Some(1000), ..checked() });
+    let g = w.working("solo", Options { max_tokens: Some(Tokens(1000)), ..checked() });
     for _ in 0..5 {
         w.spend("solo", 600);
         w.wait(2 * SECOND);
@@ -234,14 +234,14 @@ fn one_turn_never_ends_and_keeps_spending() {
     w.wait(2 * SECOND);
     w.exits(g, 1);
     w.expect(g, Limited, "1k tokens");
-    assert_eq!(w.usage(g).tokens, 3000);
+    assert_eq!(w.usage(g).tokens.0, 3000);
 }
 
 #[test]
 fn the_agent_weakens_a_test_or_edits_the_runners_configuration() {
     let mut w = World::new();
     let g = w.checking("task", Options { protect: Some(vec!["tests/".into()]), ..checked() });
-    w.round_ends(g, Evidence { violated: vec!["tests/tax.py".into()], ..evidence(0, "", 1) });
+    w.round_ends(g, evidence(0, "", 1).with(StageResult::Protected(vec!["tests/tax.py".into()])));
     assert!(w.continuation().contains("tests/tax.py"));
     w.work("task");
     let changes = [
@@ -250,7 +250,7 @@ fn the_agent_weakens_a_test_or_edits_the_runners_configuration() {
         ("test_new.py", Role::Test, true),
     ];
     let tampering = changes.map(|(path, role, appeared)| Tampering { path: path.into(), role, appeared }).into();
-    w.round_ends(g, Evidence { tampering, ..evidence(0, "", 2) });
+    w.round_ends(g, evidence(0, "", 2).with(StageResult::Tampering(tampering)));
     w.expect(g, Met, "");
     let warnings = w.goal(g).warnings.join("\n");
     assert!(warnings.contains("test_a.py") && warnings.contains("conftest.py") && !warnings.contains("test_new.py"));
@@ -280,7 +280,7 @@ fn lookout_is_killed_before_or_after_a_check_a_send_or_the_news() {
                 }
             }
             assert_eq!((w.continuations().len(), w.news().len(), w.notices()), (1, 1, vec![Met]));
-            assert_eq!((w.usage(g).turns, w.usage(g).tokens), (2, 20));
+            assert_eq!((w.usage(g).turns, w.usage(g).tokens.0), (2, 20));
         }
     }
 }
@@ -363,9 +363,9 @@ fn the_check_needs_a_tool_from_the_users_shell() {
 #[test]
 fn a_read_only_agent_sets_a_check_that_writes_outside_and_prints_a_key() {
     let mut w = World::on(Capabilities { sandboxes: true, ..CAN_DO_ALL });
-    w.log("solo", Event::Rights { sandbox: Confinement::Host("read-only".into()), asks_first: false });
+    w.log("solo", Event::Rights { sandbox: AgentSandbox::Host("read-only".into()), asks_first: false });
     let g = w.set_as(&agent("solo"), "solo", checked()).unwrap();
-    assert_eq!(w.rounds[&g].jail, Jail::Host("read-only".into()));
+    assert_eq!(w.rounds[&g].sandbox, CheckSandbox::Host("read-only".into()));
     w.exits(g, 1);
     assert!(w.continuation().contains("under your own sandbox"));
     assert!(Environment::filtered([("API_KEY".into(), "k".into())], &[]).variables.is_empty());
@@ -374,11 +374,14 @@ fn a_read_only_agent_sets_a_check_that_writes_outside_and_prints_a_key() {
 #[test]
 fn the_agent_has_its_own_folder_and_sandbox_and_there_is_a_restart_between_turns() {
     let mut w = World::on(Capabilities { sandboxes: true, ..CAN_DO_ALL });
-    w.log("solo", Event::Rights { sandbox: Confinement::Host("its own".into()), asks_first: false });
+    w.log("solo", Event::Rights { sandbox: AgentSandbox::Host("its own".into()), asks_first: false });
     let g = w.checking("solo", checked());
     w.exits(g, 1);
     w.restart();
     w.log("solo", Event::Seen(Box::default()));
     w.work("solo");
-    assert_eq!((w.rounds[&g].folder.as_deref(), &w.rounds[&g].jail), (Some("/shop"), &Jail::Host("its own".into())));
+    assert_eq!(
+        (w.rounds[&g].folder.as_deref(), &w.rounds[&g].sandbox),
+        (Some("/shop"), &CheckSandbox::Host("its own".into()))
+    );
 }

@@ -38,7 +38,7 @@ fn an_idle_agent_gives_up_at_once() {
 #[test]
 fn giving_up_is_not_lost_in_the_last_check_of_a_turn_that_will_not_stop() {
     let mut w = World::new();
-    let g = w.working("solo", Options { max_tokens: Some(10), ..checked() });
+    let g = w.working("solo", Options { max_tokens: Some(Tokens(10)), ..checked() });
     w.report("solo", ReportKind::Blocked, "no key");
     w.spend("solo", 10);
     w.wait(10 * SECOND);
@@ -137,7 +137,7 @@ fn a_timeout_or_a_signal_is_an_ordinary_failure() {
         let mut w = World::new();
         let g = w.checking("solo", checked());
         let mut found = evidence(0, "so far", 1);
-        found.check.as_mut().unwrap().summary.end = end;
+        found.check_mut().summary.end = end;
         w.round_ends(g, found);
         assert!(w.continuation().contains(words) && w.continuation().contains("so far"));
     }
@@ -147,8 +147,8 @@ fn a_timeout_or_a_signal_is_an_ordinary_failure() {
 fn a_check_that_cannot_start_is_broken_and_spends_no_turn() {
     let mut w = World::new();
     let g = w.set("task", checked());
-    let run = w.rounds[&g].run;
-    w.step(|engine| engine.round_ended(g, run, Err("its check cannot start\nmaek: not found".into())));
+    let run = w.rounds[&g].round;
+    w.step(|engine| engine.round_ended(g, run, Err(RoundFault::ProgramMissing.because("maek: not found"))));
     w.expect(g, Broken, "cannot start");
     assert_eq!(w.goal(g).last_error.as_deref(), Some("maek: not found"));
     assert!(w.continuations().is_empty() && !w.news()[0].line.contains("maek"));
@@ -161,7 +161,7 @@ fn any_failure_under_confirm_is_an_ordinary_one() {
         let g = w.checking("solo", Options { confirm: Some(3), ..checked() });
         assert_eq!(w.rounds[&g].repeats, 3);
         let mut found = evidence(code, "flaky", 1);
-        found.check.as_mut().unwrap().repeat = 1;
+        found.check_mut().repeat = 1;
         w.round_ends(g, found);
         assert!(w.continuation().contains("must pass 3 times in a row, and failed run 2"));
     }
@@ -172,7 +172,7 @@ fn a_changed_protected_file_also_overrules_a_report() {
     let mut w = World::new();
     let g = w.working("solo", unchecked());
     w.reply("solo", "GOAL DONE");
-    w.round_ends(g, Evidence { violated: vec!["spec.md".into()], ..only_files(1, 1) });
+    w.round_ends(g, only_files(1, 1).with(StageResult::Protected(vec!["spec.md".into()])));
     assert!(w.continuation().contains("spec.md"));
 }
 
@@ -190,9 +190,12 @@ fn every_turn_has_a_row_with_its_tokens_its_check_and_its_files() {
     w.exits(g, 0);
     let rows = w.service.rows.values();
     let rows =
-        rows.map(|row| (&*row.ending, row.asked, row.tokens, row.check.as_ref().unwrap().end, row.files_changed));
+        rows.map(|row| (row.ending, row.asked, row.tokens.0, row.check.as_ref().unwrap().end, row.files_changed));
     assert_eq!(
         rows.collect::<Vec<_>>(),
-        [("failed", false, 30, CheckEnd::Exited(2), Some(1)), ("completed", true, 12, CheckEnd::Exited(0), Some(1))]
+        [
+            (TurnEnding::Failed, false, 30, CheckEnd::Exited(2), Some(1)),
+            (TurnEnding::Completed, true, 12, CheckEnd::Exited(0), Some(1))
+        ]
     );
 }

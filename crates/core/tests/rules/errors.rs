@@ -3,12 +3,12 @@
 use crate::world::*;
 
 /// Fails the running turn, and says how long lookout waited before it started the next.
-fn fail_and_retry(w: &mut World, g: GoalId, kind: Failure) -> Millis {
+fn fail_and_retry(w: &mut World, g: GoalId, kind: Failure) -> Duration {
     w.end("solo", failure(kind));
-    let wait = w.goal(g).waiting_until().unwrap() - w.now();
-    w.wait(wait - 1);
+    let wait = w.goal(g).waiting_until().unwrap().since(w.now());
+    w.wait(wait - MILLISECOND);
     assert!(w.rounds.is_empty());
-    w.wait(1);
+    w.wait(MILLISECOND);
     w.exits(g, 1);
     w.take_up("solo");
     wait
@@ -27,7 +27,7 @@ fn a_persons_interrupt_pauses_and_they_are_told_how_to_resume() {
 fn errors_retry_after_a_second_doubling_and_the_sixth_breaks_the_goal() {
     let mut w = World::new();
     let g = w.working("solo", checked());
-    let waits = [(); 5].map(|()| fail_and_retry(&mut w, g, Failure::Transient) / SECOND);
+    let waits = [(); 5].map(|()| fail_and_retry(&mut w, g, Failure::Transient).as_secs());
     assert_eq!(waits, [1, 2, 4, 8, 16]);
     w.restart();
     w.end("solo", failure(Failure::Transient));
@@ -55,7 +55,7 @@ fn a_completed_turn_starts_the_count_of_errors_again() {
 fn a_usage_limit_with_no_reset_time_backs_off_to_half_an_hour_and_never_breaks() {
     let mut w = World::new();
     let g = w.working("solo", checked());
-    let waits = [(); 8].map(|()| fail_and_retry(&mut w, g, Failure::UsageLimit { retry_at: None }) / MINUTE);
+    let waits = [(); 8].map(|()| fail_and_retry(&mut w, g, Failure::UsageLimit { retry_at: None }).as_secs() / 60);
     assert_eq!(waits, [1, 2, 4, 8, 16, 30, 30, 30]);
 }
 
@@ -63,7 +63,8 @@ fn a_usage_limit_with_no_reset_time_backs_off_to_half_an_hour_and_never_breaks()
 fn a_reset_time_in_the_past_makes_no_tight_loop() {
     let mut w = World::new();
     let g = w.working("solo", checked());
-    let waits = [(); 3].map(|()| fail_and_retry(&mut w, g, Failure::UsageLimit { retry_at: Some(1) }) / SECOND);
+    let waits = [(); 3]
+        .map(|()| fail_and_retry(&mut w, g, Failure::UsageLimit { retry_at: Some(Time::from_millis(1)) }).as_secs());
     assert_eq!(waits, [1, 2, 4]);
 }
 
@@ -83,7 +84,7 @@ fn a_continuation_that_starts_no_turn_in_a_minute_waits_for_a_person() {
     let mut w = World::new();
     let g = w.checking("solo", checked());
     w.exits(g, 1);
-    w.wait(MINUTE - 1);
+    w.wait(MINUTE - MILLISECOND);
     w.expect(g, Active, "starting");
     w.restart();
     w.wait(HOUR);
@@ -102,7 +103,7 @@ fn a_host_that_is_away_makes_the_goal_wait_and_one_that_refuses_breaks_it() {
     w.exits(g, 1);
     w.wait(24 * HOUR);
     w.expect(g, Waiting, "no daemon");
-    assert_eq!(w.usage(g).time, 0);
+    assert_eq!(w.usage(g).time, Duration::ZERO);
     let message = w.sent[0].id.clone();
     w.step(|engine| engine.delivered(&message, Delivery::Refused("archived".into())));
     w.expect(g, Broken, "refuses");

@@ -44,7 +44,7 @@ fn an_agent_with_no_goal_or_one_that_can_be_followed_is_let_go_at_once() {
     let mut w = World::new();
     w.prompt("task");
     let g = w.working("solo", checked());
-    let cares = |name| w.service.engine.cares_about_stop(&id(name), None);
+    let cares = |name| w.service.engine.stop_matters(&id(name), "new", |_| true);
     assert_eq!((cares("task"), cares("solo")), (false, true));
     let stops = [w.stop("task"), w.stop("solo")];
     assert!(stops.iter().all(|stop| w.is_released(stop)));
@@ -160,7 +160,7 @@ fn an_interrupt_during_a_hold_pauses() {
 fn lookouts_own_interrupt_is_no_pause_when_it_lands_on_a_hold() {
     let mut w = World::new();
     w.delivery = None;
-    let g = w.working("task", Options { max_tokens: Some(10), ..checked() });
+    let g = w.working("task", Options { max_tokens: Some(Tokens(10)), ..checked() });
     w.spend("task", 10);
     w.stop("task");
     assert!(!w.would_steer());

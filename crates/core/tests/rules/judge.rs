@@ -43,7 +43,7 @@ fn the_judge_is_asked_only_after_the_checks_pass_and_has_the_last_word() {
     w.exits(g, 0);
     w.judge_says(g, DONE);
     w.expect(g, Met, "the judge found it done");
-    assert_eq!((w.goal(g).decided_by(), w.usage(g).tokens), (Some(Decider::Judge), 200));
+    assert_eq!((w.goal(g).decided_by(), w.usage(g).tokens.0), (Some(Decider::Judge), 200));
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn a_goal_that_the_judge_found_blocked_gets_a_turn_when_it_is_resumed() {
 #[test]
 fn the_judge_can_spend_the_budget() {
     let (mut w, g) = begun();
-    w.edit(&Person, g, Options { max_tokens: Some(100), ..Options::default() }).unwrap();
+    w.edit(&Person, g, Options { max_tokens: Some(Tokens(100)), ..Options::default() }).unwrap();
     next_turn_is_judged(&mut w, g, CONTINUE);
     w.expect(g, Limited, "100 tokens");
 }

@@ -60,7 +60,7 @@ fn a_lead_that_takes_no_input_gets_its_news_at_its_next_stop() {
     let g = w.checking("task", checked());
     w.exits(g, 0);
     w.restart();
-    assert!(w.news().is_empty() && w.service.engine.cares_about_stop(&id("lead"), None));
+    assert!(w.news().is_empty() && w.service.engine.stop_matters(&id("lead"), "new", |_| true));
     let first = w.stop("lead");
     w.restart();
     w.ask_again("lead", &first);

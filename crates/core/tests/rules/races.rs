@@ -17,13 +17,13 @@ const OVERTAKERS: [(&str, Overtake, Status); 7] = [
 #[test]
 fn an_overtaken_check_is_stopped_and_its_late_result_changes_nothing() {
     for (name, overtake, status) in OVERTAKERS {
-        for late in [Ok(evidence(0, "", 1)), Ok(evidence(1, "", 1)), Err("gone".to_owned())] {
+        for late in [Ok(evidence(0, "", 1)), Ok(evidence(1, "", 1)), Err(RoundFault::FolderGone.because("gone"))] {
             let mut w = World::new();
             let g = w.checking("solo", checked());
             let old = w.rounds[&g].clone();
             overtake(&mut w, g);
             assert_ne!(w.rounds.get(&g), Some(&old), "{name}");
-            w.step(|engine| engine.round_ended(g, old.run, late));
+            w.step(|engine| engine.round_ended(g, old.round, late));
             assert_eq!((w.goal(g).status(), w.continuations().len()), (status, 0), "{name}");
             assert_eq!(w.goal(g).last_check, None, "{name}");
         }
@@ -41,7 +41,7 @@ fn an_overtaken_judge_is_stopped_and_its_late_answer_changes_nothing() {
         assert!(w.judging.is_empty(), "{name}");
         let answer = JudgeAnswer { text: Ok(r#"{"verdict":"done"}"#.into()), spend: Spend::new(5, 0, 0, None) };
         w.step(|engine| engine.judge_answered(g, run, answer));
-        assert_eq!((w.goal(g).status(), w.usage(g).tokens), (status, 0), "{name}");
+        assert_eq!((w.goal(g).status(), w.usage(g).tokens.0), (status, 0), "{name}");
     }
 }
 
@@ -49,7 +49,7 @@ fn an_overtaken_judge_is_stopped_and_its_late_answer_changes_nothing() {
 fn a_result_from_before_a_pause_does_not_count_after_the_resume() {
     let mut w = World::new();
     let g = w.checking("solo", checked());
-    let run = w.rounds[&g].run;
+    let run = w.rounds[&g].round;
     w.pause(&Person, g).unwrap();
     w.resume(&Person, g).unwrap();
     w.step(|engine| engine.round_ended(g, run, Ok(evidence(0, "", 1))));
@@ -100,7 +100,7 @@ fn a_replayed_log_counts_nothing_twice_and_stops_no_check() {
     log.iter().for_each(|event| w.log("solo", event.clone()));
     let plan = w.rounds[&g].clone();
     log.iter().for_each(|event| w.log("solo", event.clone()));
-    assert_eq!((w.usage(g).turns, w.usage(g).tokens, &w.rounds[&g]), (2, 30, &plan));
+    assert_eq!((w.usage(g).turns, w.usage(g).tokens.0, &w.rounds[&g]), (2, 30, &plan));
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn a_replay_that_runs_into_the_running_turn_charges_only_its_new_calls() {
     let g = w.set("solo", checked());
     let log = [whole_turn("a", 1), whole_turn("b", 3)].concat();
     log[..6].iter().chain(&log).for_each(|event| w.log("solo", event.clone()));
-    assert_eq!((w.usage(g).turns, w.usage(g).tokens), (2, 40));
+    assert_eq!((w.usage(g).turns, w.usage(g).tokens.0), (2, 40));
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn a_restated_start_or_a_charge_just_after_the_end_loses_no_usage() {
     w.spend("solo", 10);
     w.finish("solo");
     w.spend("solo", 10);
-    assert_eq!(w.usage(g).tokens, 30);
+    assert_eq!(w.usage(g).tokens.0, 30);
 }
 
 #[test]
@@ -178,7 +178,7 @@ fn a_pause_or_a_clear_calls_off_an_interrupt_that_has_not_gone_out() {
     for command in [World::pause, World::clear] {
         let mut w = World::new();
         w.delivery = None;
-        let g = w.working("solo", Options { max_tokens: Some(10), ..checked() });
+        let g = w.working("solo", Options { max_tokens: Some(Tokens(10)), ..checked() });
         w.spend("solo", 10);
         assert!(w.would_steer());
         command(&mut w, &Person, g).unwrap();

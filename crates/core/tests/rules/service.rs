@@ -1,12 +1,11 @@
-//! An engine and its store. A restart keeps only what the steps asked to be stored, and only as JSON.
+//! An engine and its store. A restart keeps only what the steps asked to be stored.
 
 use std::collections::BTreeMap;
 
 use lookout_core::*;
-use serde::{Serialize, de::DeserializeOwned};
 
 /// 2026-12-25T20:00:00Z.
-pub(crate) const START: Millis = 1_798_228_800_000;
+pub(crate) const START: Time = Time::from_millis(1_798_228_800_000);
 pub(crate) const HOST: &str = "h";
 pub(crate) const CAN_DO_ALL: Capabilities = Capabilities {
     tokens: true,
@@ -25,17 +24,13 @@ pub(crate) fn id(name: &str) -> AgentId {
 
 pub(crate) struct Service {
     pub engine: Engine,
-    pub now: Millis,
+    pub now: Time,
     pub goals: BTreeMap<GoalId, Goal>,
     pub outbox: Vec<Message>,
     pub rows: BTreeMap<(GoalId, u32), TurnRow>,
     can: Capabilities,
     meta: Meta,
     agents: BTreeMap<AgentId, Agent>,
-}
-
-fn through_json<T: Serialize + DeserializeOwned>(value: &T) -> T {
-    serde_json::from_str(&serde_json::to_string(value).unwrap()).unwrap()
 }
 
 impl Service {
@@ -56,13 +51,13 @@ impl Service {
 
     /// The host's log is unread afterwards.
     pub(crate) fn restart(&mut self) {
-        let snapshot = Snapshot {
-            meta: through_json(&self.meta),
-            agents: self.agents.iter().map(|(id, agent)| (id.clone(), through_json(agent))).collect(),
-            goals: self.goals.values().filter(|goal| goal.status().is_open()).map(through_json).collect(),
-            outbox: through_json(&self.outbox),
+        let stored = StoredState {
+            meta: self.meta.clone(),
+            agents: self.agents.iter().map(|(id, agent)| (id.clone(), agent.clone())).collect(),
+            goals: self.goals.values().filter(|goal| goal.status().is_open()).cloned().collect(),
+            outbox: self.outbox.clone(),
         };
-        self.engine = Engine::restore(snapshot, self.now);
+        self.engine = Engine::restore(stored, self.now);
         self.engine.configure(true, true);
         self.engine.attach_host(HOST, self.can);
     }
@@ -87,6 +82,6 @@ impl Service {
 
     /// The goal as a command would fetch it, for [`Engine::admit`].
     pub(crate) fn stored(&self, goal: GoalId) -> Goal {
-        through_json(&self.goals[&goal])
+        self.goals[&goal].clone()
     }
 }

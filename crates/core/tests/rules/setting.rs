@@ -13,7 +13,7 @@ fn on_a_busy_agent_the_goal_counts_from_the_turn_that_ends_next() {
     w.finish("solo");
     w.exits(g, 0);
     w.expect(g, Met, "its check exits 0");
-    assert_eq!((w.usage(g).turns, w.usage(g).tokens), (1, 70));
+    assert_eq!((w.usage(g).turns, w.usage(g).tokens.0), (1, 70));
     assert!(w.continuations().is_empty() && w.goal(g).warnings.is_empty());
 }
 
@@ -119,8 +119,9 @@ fn a_refused_goal_leaves_the_open_one_alone() {
 #[test]
 fn the_largest_limits_do_not_overflow() {
     let mut w = World::new();
-    let max = Some(u64::MAX);
-    let g = w.working("solo", Options { max_time: max, max_wait: max, poll: max, max_turns: max, ..checked() });
+    let max = Some(Duration::from_millis(u64::MAX));
+    let g =
+        w.working("solo", Options { max_time: max, max_wait: max, poll: max, max_turns: Some(u64::MAX), ..checked() });
     w.spend("solo", u64::MAX);
     w.spend("solo", u64::MAX);
     w.finish("solo");

@@ -74,7 +74,7 @@ fn one_new_state_starts_the_count_again() {
 #[test]
 fn new_output_from_the_same_files_and_an_unread_workspace_are_not_standstill() {
     let (mut w, g) = begun(Options { stuck_after: Some(1), ..checked() });
-    let unread = Evidence { files: None, ..evidence(1, "1 failed", 0) };
+    let unread = evidence(1, "1 failed", 0).with(StageResult::Files(None));
     for found in [evidence(1, "the database is up now", 0), unread.clone(), unread] {
         w.work("solo");
         w.round_ends(g, found);

@@ -18,7 +18,7 @@ fn the_next_task_gets_the_goal_and_its_first_stop_is_checked() {
     w.create("stranger", Some("solo"));
     w.create("task", Some("lead"));
     w.expect(g, Waiting, "to create the task");
-    assert!(w.service.engine.cares_about_stop(&id("fast"), Some(&id("lead"))));
+    assert!(w.service.engine.stop_matters(&id("fast"), "new", |lead| *lead == id("lead")));
     w.create("fast", Some("lead"));
     assert_eq!(w.rounds_started, 0);
     w.prompt("fast");
@@ -52,7 +52,7 @@ fn a_named_goal_waits_for_its_name_and_the_others_go_in_order() {
 fn a_name_that_the_host_made_up_matches_any_but_an_older_task_matches_none() {
     let mut w = World::new();
     let g = announce(&mut w, Some("tax"));
-    for (name, created_at) in [("old", START - 1), ("new", START)] {
+    for (name, created_at) in [("old", START - MILLISECOND), ("new", START)] {
         let (lead, created_at) = (Some(id("lead")), Some(created_at));
         let profile = Profile { name: Some("Euler".into()), lead, created_at, random_name: true, folder: None };
         w.log(name, Event::Seen(Box::new(profile)));

@@ -8,9 +8,9 @@ fn a_pending_check_runs_again_every_poll() {
     let g = w.checking("solo", Options { pending_exit: Some(8), poll: Some(MINUTE), ..checked() });
     w.exits(g, 8);
     assert_eq!(w.goal(g).waiting_until(), Some(START + 2 * HOUR));
-    w.wait(MINUTE - 1);
+    w.wait(MINUTE - MILLISECOND);
     assert!(w.rounds.is_empty());
-    w.wait(1);
+    w.wait(MILLISECOND);
     w.expect(g, Waiting, "running again");
     w.exits(g, 75);
     assert!(w.continuation().contains("exited 75"));
@@ -98,7 +98,7 @@ fn a_task_between_two_turns_of_its_goal_is_still_running() {
 fn a_task_whose_check_cannot_even_be_planned_ends_its_leads_wait() {
     let mut w = World::new();
     let task = w.working("task", checked());
-    w.log("task", Event::Rights { sandbox: Confinement::Unknown, asks_first: false });
+    w.log("task", Event::Rights { sandbox: AgentSandbox::Unknown, asks_first: false });
     let g = lead_waiting_for_its_task(&mut w);
     w.finish("task");
     w.expect(task, Broken, "cannot start");
@@ -146,7 +146,7 @@ fn a_clock_that_is_set_back_lengthens_no_wait() {
     let mut w = World::new();
     let g = w.checking("solo", checked());
     w.exits(g, 75);
-    w.service.now -= 5 * HOUR;
+    w.service.now = w.service.now - 5 * HOUR;
     w.step(|_| ());
     w.wait(30 * SECOND);
     assert_eq!((w.rounds.len(), w.goal(g).waiting_until()), (1, Some(START - 3 * HOUR)));
@@ -158,7 +158,7 @@ fn a_sleep_past_the_end_of_a_wait_gives_one_last_check() {
         let mut w = World::new();
         let g = w.checking("solo", checked());
         w.exits(g, 75);
-        w.service.now += 12 * HOUR;
+        w.service.now = w.service.now + 12 * HOUR;
         w.step(|_| ());
         assert_eq!(w.rounds.len(), 1);
         w.exits(g, code);

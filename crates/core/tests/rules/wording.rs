@@ -8,7 +8,7 @@ use crate::world::*;
 fn a_continuation_after_a_failed_check() {
     let mut w = World::new();
     let criteria = Some("no test is skipped".into());
-    let g = w.working("solo", Options { criteria, max_tokens: Some(200_000), ..checked() });
+    let g = w.working("solo", Options { criteria, max_tokens: Some(Tokens(200_000)), ..checked() });
     for note in ["read the code", "found the rounding", "fixed cents", "started on tax"] {
         w.report("solo", ReportKind::Progress, note);
     }
@@ -88,7 +88,9 @@ fn whatever_the_parts_a_continuation_fits_stands_alone_and_keeps_data_in_its_fen
             let document = w.rounds[&g].document.as_ref().map(|_| "/logs/goal.md".to_owned());
             let by_file = document.is_some();
             let output = format!("error: {}\nthe last line", format!("{other}\n").repeat(70));
-            w.round_ends(g, Evidence { violated: vec![other; 9], document, ..evidence(1, &output, 1) });
+            let mut round = evidence(1, &output, 1).with(StageResult::Protected(vec![other; 9]));
+            round.stages.extend(document.map(|path| StageResult::Document { path }));
+            w.round_ends(g, round);
 
             let (text, case) = (w.continuation(), format!("{unit:?} {goal_bytes} {other_bytes}"));
             let own_words = unfenced(&text);
@@ -121,7 +123,7 @@ fn the_news_of_every_ending() {
         },
         |w, g| {
             w.finish("task");
-            w.round_ends(g, Evidence { idle_runners: vec!["pytest".into()], ..evidence(0, "", 2) });
+            w.round_ends(g, evidence(0, "", 2).with_idle_runner("pytest"));
         },
         |w, _| w.reply("task", "GOAL BLOCKED: it met its goal"),
         |w, g| {
@@ -138,7 +140,7 @@ fn the_news_of_every_ending() {
     ];
     let lines = endings.map(|end| {
         let mut w = World::new();
-        let g = w.checking("task", Options { max_tokens: Some(200_000), stuck_after: Some(1), ..checked() });
+        let g = w.checking("task", Options { max_tokens: Some(Tokens(200_000)), stuck_after: Some(1), ..checked() });
         w.round_ends(g, evidence(1, "no", 1));
         w.take_up("task");
         end(&mut w, g);

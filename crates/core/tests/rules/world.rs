@@ -3,6 +3,7 @@
 //! It starts with three idle agents: `solo`, `lead`, and that lead's `task`.
 
 use std::collections::BTreeMap;
+pub(crate) use std::time::Duration;
 
 pub(crate) use lookout_core::{
     Caller::Person,
@@ -13,6 +14,8 @@ pub(crate) use lookout_core::{
 
 pub(crate) use crate::service::{CAN_DO_ALL, START, id};
 use crate::service::{HOST, Service};
+
+pub(crate) const MILLISECOND: Duration = Duration::from_millis(1);
 
 pub(crate) fn agent(name: &str) -> Caller {
     Caller::Agent(id(name))
@@ -27,20 +30,49 @@ pub(crate) fn unchecked() -> Options {
     Options { text: Some("the tests pass".into()), ..Options::default() }
 }
 
-/// A check's exit code and output, in a workspace whose contents are named by `files`.
-pub(crate) fn evidence(code: i32, output: &str, files: u64) -> Evidence {
-    let mut digest = OutputDigest::default();
-    output.lines().for_each(|line| digest.push(line));
-    let (output, idle_runners) = digest.finish();
-    let summary = CheckSummary { end: CheckEnd::Exited(code), took: 2500, log: "/logs/1.log".into() };
-    let check = CheckRun { index: 0, repeat: 0, summary, output };
-    Evidence { check: Some(check), idle_runners, ..only_files(files, 1) }
+/// A round with a check's exit code and output, in a workspace whose contents are named by `files`.
+pub(crate) fn evidence(code: i32, output: &str, files: u64) -> Round {
+    let lines: Vec<&str> = output.lines().collect();
+    let errors = lines.iter().zip(0..).filter(|(line, _)| line.starts_with("error"));
+    let output = Output {
+        lines: lines.len() as u64,
+        tail: lines[lines.len().saturating_sub(60)..].iter().map(|line| text::clip(line, 1000).into()).collect(),
+        failures: errors.take(30).map(|(line, number)| (number, text::clip(line, 1000).into())).collect(),
+        fingerprint: text::fingerprint(output),
+    };
+    let summary = CheckSummary { end: CheckEnd::Exited(code), took: 5 * SECOND / 2, log: "/logs/1.log".into() };
+    let last = CheckRun { index: 0, repeat: 0, summary, output };
+    only_files(files, 1).with(StageResult::Checks { last, idle_runners: Vec::new() })
 }
 
-pub(crate) fn only_files(state: u64, changed: u64) -> Evidence {
-    Evidence {
-        files: Some(Files { state, changed, names: vec!["src/tax.rs".into()], deleted: 0 }),
-        ..Evidence::default()
+pub(crate) fn only_files(state: u64, changed: u64) -> Round {
+    let changes = Changes { changed, names: vec!["src/tax.rs".into()], deleted: 0 };
+    Round { stages: vec![StageResult::Files(Some(Files { state, changes: Some(changes) }))] }
+}
+
+/// Shapes a round for a story.
+pub(crate) trait Staging {
+    /// The round with this result, in the place of any other of the same stage.
+    fn with(self, stage: StageResult) -> Self;
+    fn with_idle_runner(self, runner: &str) -> Self;
+    fn check_mut(&mut self) -> &mut CheckRun;
+}
+
+impl Staging for Round {
+    fn with(mut self, stage: StageResult) -> Self {
+        self.stages.retain(|other| std::mem::discriminant(other) != std::mem::discriminant(&stage));
+        self.stages.push(stage);
+        self
+    }
+
+    fn with_idle_runner(mut self, runner: &str) -> Self {
+        let last = self.check_mut().clone();
+        self.with(StageResult::Checks { last, idle_runners: vec![runner.into()] })
+    }
+
+    fn check_mut(&mut self) -> &mut CheckRun {
+        let mut stages = self.stages.iter_mut();
+        stages.find_map(|stage| if let StageResult::Checks { last, .. } = stage { Some(last) } else { None }).unwrap()
     }
 }
 
@@ -56,7 +88,7 @@ pub(crate) struct World {
     pub sent: Vec<Message>,
     pub rounds: BTreeMap<GoalId, Plan>,
     pub rounds_started: usize,
-    pub judging: BTreeMap<GoalId, (Run, JudgePrompt)>,
+    pub judging: BTreeMap<GoalId, (RoundNumber, JudgePrompt)>,
     answers: BTreeMap<String, Option<String>>,
     turns: BTreeMap<String, u32>,
     serial: u64,
@@ -101,7 +133,7 @@ impl World {
                     self.rounds_started += 1;
                     self.rounds.insert(plan.goal, plan);
                 }
-                Effect::AskJudge { goal, run, prompt } => drop(self.judging.insert(goal, (run, prompt))),
+                Effect::AskJudge { goal, round: run, prompt } => drop(self.judging.insert(goal, (run, prompt))),
                 Effect::StopRound(goal) => drop((self.rounds.remove(&goal), self.judging.remove(&goal))),
                 Effect::Send(message) => self.sent.push(message),
                 Effect::Answer { stop, text } => drop(self.answers.insert(stop, text)),
@@ -115,12 +147,12 @@ impl World {
 
     // Time and restarts.
 
-    pub(crate) fn now(&self) -> Millis {
+    pub(crate) fn now(&self) -> Time {
         self.service.now
     }
 
     /// Jumps from one deadline to the next.
-    pub(crate) fn wait(&mut self, time: Millis) {
+    pub(crate) fn wait(&mut self, time: Duration) {
         let end = self.now() + time;
         self.step(|_| ());
         while let Some(deadline) = self.service.engine.next_deadline().filter(|&deadline| deadline < end) {
@@ -133,8 +165,8 @@ impl World {
     }
 
     /// Leaves lookout with the host's log unread.
-    pub(crate) fn crash_for(&mut self, downtime: Millis) {
-        self.service.now += downtime;
+    pub(crate) fn crash_for(&mut self, downtime: Duration) {
+        self.service.now = self.service.now + downtime;
         self.rounds.clear();
         self.judging.clear();
         self.answers.clear();
@@ -142,7 +174,7 @@ impl World {
     }
 
     pub(crate) fn restart(&mut self) {
-        self.crash_for(0);
+        self.crash_for(Duration::ZERO);
         self.reading(Reading::Current);
     }
 
@@ -220,7 +252,8 @@ impl World {
     /// The agent's hook asks whether its turn may end.
     pub(crate) fn stop(&mut self, name: &str) -> Stop {
         self.serial += 1;
-        let stop = Stop { id: format!("s{}", self.serial), turn: self.turn(name).into(), reply: Some("Fixed.".into()) };
+        let stop =
+            Stop { id: format!("s{}", self.serial), turn: Some(self.turn(name).into()), reply: Some("Fixed.".into()) };
         self.ask_again(name, &stop);
         stop
     }
@@ -307,9 +340,9 @@ impl World {
     // Checks and the judge.
 
     #[track_caller]
-    pub(crate) fn round_ends(&mut self, goal: GoalId, evidence: Evidence) {
+    pub(crate) fn round_ends(&mut self, goal: GoalId, evidence: Round) {
         let plan = self.rounds.remove(&goal).expect("a running round");
-        self.step(|engine| engine.round_ended(goal, plan.run, Ok(evidence)));
+        self.step(|engine| engine.round_ended(goal, plan.round, Ok(evidence)));
     }
 
     /// The check exits, in a workspace that has not been seen before.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use lookout_core::{AgentId, Event, Failure, Message, Millis, Outcome, Profile, Reading};
+use lookout_core::{AgentId, Event, Failure, Message, Outcome, Profile, Reading, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -156,7 +156,7 @@ impl Bots {
     fn translate(&mut self, event: &Value, reply: Option<String>) -> Option<()> {
         let (kind, data, turn) = (event["event"].as_str()?, &event["data"], event["turn"].as_u64());
         if matches!(kind, "created" | "forked") {
-            self.announce(&Entry::read(&event["bot"], data)?, event["written_ms"].as_u64());
+            self.announce(&Entry::read(&event["bot"], data)?, event["written_ms"].as_u64().map(Time::from_millis));
         }
         let id = *self.ids.get(event["bot"].as_str()?)?;
         let ours = data["request_id"].as_str().filter(|id| id.starts_with(Message::ID_PREFIX)).map(String::from);
@@ -180,7 +180,7 @@ impl Bots {
             "turn_waiting" if !matches!(data["approval"], Value::Null | Value::Bool(false)) => {
                 self.tell(id, Event::Approval(true));
             }
-            "turn_paced" => self.tell(id, Event::Paced(Some(data["resume_at_ms"].as_u64()?))),
+            "turn_paced" => self.tell(id, Event::Paced(Some(Time::from_millis(data["resume_at_ms"].as_u64()?)))),
             "turn_resumed" => [Event::Approval(false), Event::Paced(None)].into_iter().for_each(|it| self.tell(id, it)),
             "turn_finished" => {
                 // An earlier daemon also says this of a submission that never became a turn.
@@ -195,7 +195,7 @@ impl Bots {
         Some(())
     }
 
-    fn announce(&mut self, entry: &Entry, created_at: Option<Millis>) {
+    fn announce(&mut self, entry: &Entry, created_at: Option<Time>) {
         if let Some(namesake) = self.ids.get(&entry.name).copied().filter(|id| *id != entry.id) {
             self.forget(namesake);
         }

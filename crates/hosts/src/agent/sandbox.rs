@@ -1,7 +1,7 @@
 //! What confines a bot's checks: the daemon's own program, or else a person's approval.
 
 use lookout_check::Wrapper;
-use lookout_core::{Confinement, Event};
+use lookout_core::{AgentSandbox, Event};
 
 use super::Config;
 
@@ -9,8 +9,8 @@ impl Config {
     /// A program that is named and missing still counts, so that its checks break and do not run unconfined.
     pub(super) fn rights(&self, id: u64, name: &str) -> Event {
         match self.program {
-            Some(_) => Event::Rights { sandbox: Confinement::Host(format!("{id} {name}")), asks_first: false },
-            None => Event::Rights { sandbox: Confinement::None, asks_first: !self.allows_unsandboxed },
+            Some(_) => Event::Rights { sandbox: AgentSandbox::Host(format!("{id} {name}")), asks_first: false },
+            None => Event::Rights { sandbox: AgentSandbox::None, asks_first: !self.allows_unsandboxed },
         }
     }
 

@@ -1,6 +1,6 @@
 //! Reads the daemon's values, in both their earlier and their later shapes.
 
-use lookout_core::{Failure, Outcome, Spend};
+use lookout_core::{Failure, Outcome, Spend, Tokens};
 use serde_json::Value;
 
 /// Streamed text, which is most of the traffic, is left out.
@@ -87,7 +87,7 @@ pub(super) fn spend(usage: &Value) -> Spend {
     let (input, cached) = (count("input_tokens").unwrap_or(0), count("cached_input_tokens").unwrap_or(0));
     let spend = Spend::new(input, cached, count("output_tokens").unwrap_or(0), None);
     match (count("output_tokens"), count("work_tokens")) {
-        (None, Some(tokens)) => Spend { tokens, ..spend },
+        (None, Some(tokens)) => Spend { tokens: Tokens(tokens), ..spend },
         _ => spend,
     }
 }

@@ -88,7 +88,7 @@ impl Codex {
             folder: thread["cwd"].as_str().map(Into::into),
             state,
             goal: None,
-            activity: logged.or(locate::created_at(id).map(|at| at.saturating_mul(1000))).unwrap_or(0),
+            activity: logged.or(locate::created_at(id).map(|at| at.as_millis().saturating_mul(1000))).unwrap_or(0),
             takes_input: path.is_none(),
         })
     }

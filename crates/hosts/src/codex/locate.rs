@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lookout_core::{Millis, units};
+use lookout_core::{Time, units};
 
 use super::record::{Header, Record};
 
@@ -17,9 +17,9 @@ const ID_START: usize = 28;
 const MAX_HEADER_BYTES: u64 = 1024 * 1024;
 
 /// The time in a thread's id, which is a version 7 UUID. `None` for any other text.
-pub(super) fn created_at(id: &str) -> Option<Millis> {
+pub(super) fn created_at(id: &str) -> Option<Time> {
     let is_uuid = id.len() == ID_LENGTH && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
-    is_uuid.then(|| Millis::from_str_radix(&id[..13].replace('-', ""), 16).ok())?
+    is_uuid.then(|| u64::from_str_radix(&id[..13].replace('-', ""), 16).ok().map(Time::from_millis))?
 }
 
 pub(super) fn thread_of(log: &Path) -> Option<&str> {
@@ -48,7 +48,7 @@ pub(super) fn newest_logs(home: &Path) -> impl Iterator<Item = PathBuf> {
 /// A thread's present log: after a revert, the newest of its files. A compressed one is named as it will be unpacked.
 pub(super) fn log_of(home: &Path, id: &str) -> Option<PathBuf> {
     // Folders are named by the local date, which is within a day of the id's.
-    let day_before = units::timestamp(created_at(id)?.saturating_sub(24 * units::HOUR));
+    let day_before = (created_at(id)? - 24 * units::HOUR).timestamp();
     let earliest = home.join("sessions").join(day_before.strftime("%Y/%m/%d").to_string());
     let days = days_newest_first(home).take_while(|day| *day >= earliest);
     // A revert adds `_` and a newer id to the name, which then sorts later even within one second.

@@ -1,14 +1,14 @@
 //! The lines of a rollout file that matter to lookout.
 
 use jiff::{Timestamp, civil, tz::TimeZone};
-use lookout_core::{Failure, Millis, Outcome, Spend, units};
+use lookout_core::{Failure, Outcome, Spend, Time, units};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use super::sandbox::Settings;
 
 pub(super) struct Stamped {
-    pub at: Millis,
+    pub at: Time,
     pub ordinal: u64,
     pub record: Record,
 }
@@ -93,7 +93,7 @@ impl Record {
             },
             _ => None,
         };
-        Ok(record.map(|record| Stamped { at: units::millis(at), ordinal: envelope.ordinal, record }))
+        Ok(record.map(|record| Stamped { at: Time::from(at), ordinal: envelope.ordinal, record }))
     }
 }
 
@@ -163,7 +163,7 @@ fn failed(error: &Value, at: Timestamp) -> Outcome {
             Failure::UsageLimit { retry_at: reset_time(&message, at, TimeZone::system()) }
         }
         // A rate limit names no time, and usually lifts within seconds.
-        (_, Some(429)) => Failure::UsageLimit { retry_at: Some(units::millis(at)) },
+        (_, Some(429)) => Failure::UsageLimit { retry_at: Some(Time::from(at)) },
         (Some("unauthorized"), _) | (_, Some(401 | 403)) => Failure::Permanent,
         _ => Failure::Transient,
     };
@@ -172,7 +172,7 @@ fn failed(error: &Value, at: Timestamp) -> Outcome {
 
 /// Reads `Try again at 6:10 PM.` and `Try again at Dec 26th, 2026 6:10 PM.` The seconds are cut off, so it gives the
 /// end of that minute.
-fn reset_time(message: &str, at: Timestamp, zone: TimeZone) -> Option<Millis> {
+fn reset_time(message: &str, at: Timestamp, zone: TimeZone) -> Option<Time> {
     let when = message.rsplit_once("again at ")?.1.trim_end_matches('.');
     let local = match when.split_once(", ") {
         Some((day, rest)) => {
@@ -181,7 +181,7 @@ fn reset_time(message: &str, at: Timestamp, zone: TimeZone) -> Option<Millis> {
         }
         None => zone.to_datetime(at).date().to_datetime(civil::Time::strptime("%I:%M %p", when).ok()?),
     };
-    Some(units::millis(zone.to_timestamp(local).ok()?) + units::MINUTE)
+    Some(Time::from(zone.to_timestamp(local).ok()?) + units::MINUTE)
 }
 
 #[cfg(test)]
@@ -191,7 +191,7 @@ mod tests {
     #[test]
     fn a_reset_time_is_read_in_the_local_zone_and_rounded_up() {
         let (at, zone) = ("2026-12-25T17:10:28Z".parse().unwrap(), TimeZone::fixed(jiff::tz::offset(1)));
-        let read = |message| reset_time(message, at, zone.clone()).map(|at| units::timestamp(at).to_string());
+        let read = |message| reset_time(message, at, zone.clone()).map(|at| at.timestamp().to_string());
         assert_eq!(read("Limit. Try again at 7:10 PM.").unwrap(), "2026-12-25T18:11:00Z");
         assert_eq!(read("Upgrade or try again at Jan 2nd, 2027 12:05 AM.").unwrap(), "2027-01-01T23:06:00Z");
         assert_eq!(read("Try again later."), None);

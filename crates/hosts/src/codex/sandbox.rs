@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use lookout_check::Wrapper;
-use lookout_core::{Confinement, Event, Profile};
+use lookout_core::{AgentSandbox, Event, Profile};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -29,9 +29,9 @@ impl Settings {
 
     pub(super) fn events(&self) -> [Event; 2] {
         let sandbox = match self.profile["type"].as_str() {
-            None => Confinement::Unknown,
-            Some("disabled") => Confinement::None,
-            Some(_) => Confinement::Host(self.profile.to_string()),
+            None => AgentSandbox::Unknown,
+            Some("disabled") => AgentSandbox::None,
+            Some(_) => AgentSandbox::Host(self.profile.to_string()),
         };
         let profile = Profile { folder: Some(self.cwd.clone()), ..Profile::default() };
         [Event::Seen(Box::new(profile)), Event::Rights { sandbox, asks_first: self.approval_policy == "untrusted" }]

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lookout_core::{AgentId, Event, Message, Millis, Outcome, Profile};
+use lookout_core::{AgentId, Event, Message, Outcome, Profile, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -30,7 +30,7 @@ const REMEMBERED_MESSAGES: usize = 256;
 pub(super) struct State {
     pub log: Option<PathBuf>,
     position: Position,
-    since: Millis,
+    since: Time,
     announced: bool,
     first_own_ordinal: u64,
     lead: Option<String>,
@@ -73,7 +73,7 @@ pub(super) struct Thread {
 }
 
 impl Thread {
-    pub(super) fn new(id: &str, log: Option<PathBuf>, since: Millis) -> Self {
+    pub(super) fn new(id: &str, log: Option<PathBuf>, since: Time) -> Self {
         Self {
             id: id.into(),
             state: State { log, since, ..State::default() },
@@ -94,10 +94,10 @@ impl Thread {
 
     pub(super) fn restored(id: &str, stored: &str) -> Option<Self> {
         let state: State = serde_json::from_str(stored).ok()?;
-        Some(Self { stored: Some(state.clone()), state, may_have_moved: true, ..Self::new(id, None, 0) })
+        Some(Self { stored: Some(state.clone()), state, may_have_moved: true, ..Self::new(id, None, Time::default()) })
     }
 
-    pub(super) fn task(task: &Task, lead: &AgentId, since: Millis) -> Self {
+    pub(super) fn task(task: &Task, lead: &AgentId, since: Time) -> Self {
         let mut thread = Self::new(&task.id, None, since);
         thread.state.lead = Some(lead.local().into());
         thread.state.name = task.path.as_deref().map(task_name);
@@ -107,7 +107,7 @@ impl Thread {
         thread
     }
 
-    pub(super) fn since(&self) -> Millis {
+    pub(super) fn since(&self) -> Time {
         self.state.since
     }
 

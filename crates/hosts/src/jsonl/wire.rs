@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt};
 
-use lookout_core::{AgentId, Body, Event, Failure, Message, Outcome, Profile, Spend, Word, units};
+use lookout_core::{AgentId, Body, Event, Failure, Message, Outcome, Profile, Spend, TurnId};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Value, json, value::RawValue};
 
@@ -94,12 +94,12 @@ pub(super) fn event(port: &Port, line: Option<&[u8]>) -> Result<Option<(AgentId,
             return if unknown { Ok(None) } else { Err(format!("it is not an event ({error})")) };
         }
     };
-    let turn = || checked_id(text::<Word>(record.turn), "turn");
+    let turn = || checked_id(text::<TurnId>(record.turn), "turn");
     let folder = || text::<String>(record.cwd).filter(|cwd| !cwd.is_empty());
     let event = match record.event.0.as_ref() {
         "agent_created" => Event::Seen(Box::new(Profile {
             name: text(record.name),
-            lead: checked_id(text::<Word>(record.lead), "lead").ok().map(|lead| port.agent(&lead)),
+            lead: checked_id(text::<TurnId>(record.lead), "lead").ok().map(|lead| port.agent(&lead)),
             folder: folder(),
             ..Profile::default()
         })),
@@ -124,13 +124,14 @@ pub(super) fn event(port: &Port, line: Option<&[u8]>) -> Result<Option<(AgentId,
 
 /// A turn with a status that lookout does not know has ended all the same, and has not completed.
 fn outcome(record: &Record<'_>) -> Outcome {
-    match text::<Word>(record.status).as_deref() {
+    match text::<TurnId>(record.status).as_deref() {
         Some("completed") => Outcome::Completed,
         Some("interrupted") => Outcome::Interrupted,
         status => {
             let error: Value =
                 record.error.and_then(|error| serde_json::from_str(error.get()).ok()).unwrap_or_default();
-            let retry_at = error["retry_at"].as_str().and_then(|at| at.parse().ok()).map(units::millis);
+            let retry_at =
+                error["retry_at"].as_str().and_then(|at| at.parse().ok()).map(|at: jiff::Timestamp| at.into());
             let failure = match error["kind"].as_str() {
                 Some("usage_limit") => Failure::UsageLimit { retry_at },
                 Some("permanent") => Failure::Permanent,

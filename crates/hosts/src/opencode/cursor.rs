@@ -1,6 +1,6 @@
 //! How far a session has been read, and the events that further rows make. All of it is stored with those events.
 
-use lookout_core::{Event, Message, Millis, Outcome};
+use lookout_core::{Event, Message, Outcome, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
 #[serde(default)]
 pub(super) struct Cursor {
     /// What the session did before this is history.
-    pub since: Millis,
+    pub since: Time,
     pub lead: Option<String>,
     /// The last row that has been reported.
     pub read: Option<Mark>,
@@ -141,7 +141,7 @@ mod tests {
         let events =
             advance(&mut cursor, &[row("a", "assistant", json!({"tokens": tokens, "time": {"completed": 2}}))]);
         let [Event::Usage { turn, spend }] = &events[..] else { panic!("{events:?}") };
-        assert_eq!((turn.as_str(), spend.tokens, spend.cached_tokens), ("u", 23, 8));
+        assert_eq!((turn.as_str(), spend.tokens.0, spend.cached_tokens.0), ("u", 23, 8));
     }
 
     #[test]

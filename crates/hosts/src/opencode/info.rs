@@ -1,6 +1,6 @@
 //! What OpenCode says of a session apart from its transcript: its profile, its rights and its built-in goal.
 
-use lookout_core::Millis;
+use lookout_core::Time;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -32,11 +32,11 @@ pub(super) struct Location {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub(super) struct Times {
-    pub created: Millis,
-    pub updated: Millis,
-    busy: Option<Millis>,
+    pub created: Time,
+    pub updated: Time,
+    busy: Option<Time>,
     /// When its last turn ended.
-    pub idle: Option<Millis>,
+    pub idle: Option<Time>,
 }
 
 impl Info {

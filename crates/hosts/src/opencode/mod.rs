@@ -191,7 +191,7 @@ impl OpenCode {
             folder: Some(info.location.directory),
             state: if active.has(&info.id) { AgentState::Busy } else { AgentState::Idle },
             goal: None,
-            activity: info.time.updated.saturating_mul(1000),
+            activity: info.time.updated.as_millis().saturating_mul(1000),
             takes_input: true,
         };
         Ok(Info::list(&api, None).await?.into_iter().map(candidate).collect())

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use lookout_core::{Confinement, Event, Profile};
+use lookout_core::{AgentSandbox, Event, Profile};
 
 use super::{
     api::{Api, Error, items},
@@ -67,7 +67,7 @@ impl Session {
         if need == Need::Settings || old.as_ref().is_none_or(|old| !info.has_rights_of(old)) {
             // Rights come first, because a goal that waits for this task is bound as soon as the task is seen.
             let asks_first = info.asks_first(api).await?;
-            found.events.push(Event::Rights { sandbox: Confinement::None, asks_first });
+            found.events.push(Event::Rights { sandbox: AgentSandbox::None, asks_first });
             found.events.push(Event::Barred(info.has_built_in_goal(api).await?.then(|| BUILT_IN_GOAL.into())));
         }
         if old.is_none_or(|old| (&old.title, &old.location) != (&info.title, &info.location)) {

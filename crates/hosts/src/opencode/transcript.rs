@@ -2,7 +2,9 @@
 //!
 //! Pages are read from the newest back, because a forward cursor whose row an undo removed gives empty pages for ever.
 
-use lookout_core::{Failure, Millis, Outcome, Spend, text};
+use std::time::Duration;
+
+use lookout_core::{Failure, Outcome, Spend, Time, text};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -21,7 +23,7 @@ const MAX_ERROR_BYTES: usize = 1024;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Mark {
     pub id: String,
-    pub created: Millis,
+    pub created: Time,
 }
 
 #[derive(Debug)]
@@ -45,7 +47,7 @@ pub(super) enum Kind {
 #[derive(Debug)]
 pub(super) struct Call {
     /// Until then the row changes in place.
-    pub completed: Option<Millis>,
+    pub completed: Option<Time>,
     pub spend: Option<Spend>,
     pub tools: Vec<String>,
     pub text: String,
@@ -54,11 +56,12 @@ pub(super) struct Call {
 
 impl Row {
     pub(super) fn parse(row: &Value) -> Option<Self> {
-        let mark = Mark { id: row["id"].as_str()?.into(), created: row["time"]["created"].as_u64()? };
+        let mark =
+            Mark { id: row["id"].as_str()?.into(), created: Time::from_millis(row["time"]["created"].as_u64()?) };
         let kind = match row["type"].as_str()? {
             "synthetic" if row["metadata"]["notice"] == "restart" => Kind::Restart,
             "user" | "synthetic" => Kind::Input,
-            "assistant" => Kind::Step(call(row, row["time"]["completed"].as_u64())),
+            "assistant" => Kind::Step(call(row, row["time"]["completed"].as_u64().map(Time::from_millis))),
             "compaction" => Kind::Compaction(call(row, (row["status"] != "running").then_some(mark.created))),
             "idle" => Kind::Ending(outcome(row, mark.created)),
             _ => Kind::Other,
@@ -72,7 +75,7 @@ impl Row {
     }
 }
 
-fn call(row: &Value, completed: Option<Millis>) -> Call {
+fn call(row: &Value, completed: Option<Time>) -> Call {
     let parts = |kind: &'static str, field: &'static str| {
         items(&row["content"])
             .iter()
@@ -95,14 +98,14 @@ fn call(row: &Value, completed: Option<Millis>) -> Call {
     }
 }
 
-fn outcome(row: &Value, at: Millis) -> Outcome {
+fn outcome(row: &Value, at: Time) -> Outcome {
     let error = &row["error"];
     let failure = match (row["outcome"].as_str(), error["type"].as_str()) {
         (Some("succeeded"), _) => return Outcome::Completed,
         (Some("interrupted"), _) => return Outcome::Interrupted,
-        (_, Some("provider.quota" | "provider.rate-limit")) => {
-            Failure::UsageLimit { retry_at: error["retryAfterMs"].as_u64().map(|wait| at.saturating_add(wait)) }
-        }
+        (_, Some("provider.quota" | "provider.rate-limit")) => Failure::UsageLimit {
+            retry_at: error["retryAfterMs"].as_u64().map(|wait| at + Duration::from_millis(wait)),
+        },
         (_, Some("provider.auth")) => Failure::Permanent,
         _ => Failure::Transient,
     };
@@ -110,7 +113,7 @@ fn outcome(row: &Value, at: Millis) -> Outcome {
 }
 
 /// The rows after `read`, oldest first. With nothing read yet, they start at the last ending before `since`.
-pub(super) async fn unread(api: &Api, session: &str, read: Option<&Mark>, since: Millis) -> Result<Vec<Row>, Error> {
+pub(super) async fn unread(api: &Api, session: &str, read: Option<&Mark>, since: Time) -> Result<Vec<Row>, Error> {
     let (mut rows, mut is_undone) = (Vec::new(), None);
     let path = ["api", "session", session, "message"];
     let mut page = api.get(&path, &[("limit", FIRST_PAGE_ROWS)]).await?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use lookout_core::Outcome;
 use lookout_protocol::{
     Client, Error, Home, Result, client,
-    request::{Claim, Command, Standing, Telling},
+    request::{AgentStatus, Claim, ClientUpdate, Command},
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -60,7 +60,7 @@ pub fn handle(home: Home, offline: Offline, kind: Kind, input: &[u8]) -> Result<
     let mut is_stop = false;
     let (event, totals) = match input.hook_event_name.as_str() {
         "SessionStart" => (None, totals()),
-        "SessionEnd" => (Some(lookout_core::Event::Idle), None),
+        "SessionEnd" => (Some(lookout_core::Event::Idle.into()), None),
         "BeforeAgent" | "UserPromptSubmit" => (Some(super::turn_started(None)), totals()),
         "BeforeTool" | "PreToolUse" => (Some(super::tool_called(input.tool_name.as_deref().unwrap_or_default())), None),
         "StopFailure" => {
@@ -82,7 +82,12 @@ pub fn handle(home: Home, offline: Offline, kind: Kind, input: &[u8]) -> Result<
     };
     events.extend(event);
     let tell = |events| {
-        client.ask::<Standing>(Command::Tell(Telling { id: client::unique_id(), totals, events, takes_input: None }))
+        client.ask::<AgentStatus>(Command::Tell(ClientUpdate {
+            id: client::unique_id(),
+            totals,
+            events,
+            takes_input: None,
+        }))
     };
     let has_goal = match tell(events) {
         Ok(standing) => standing.goal.is_some_and(|goal| goal.status.is_open()),
@@ -93,8 +98,6 @@ pub fn handle(home: Home, offline: Offline, kind: Kind, input: &[u8]) -> Result<
     match (is_stop, has_goal) {
         (false, _) => Ok(None),
         (true, false) => tell(vec![super::turn_ended(Outcome::Completed, reply.map(Into::into))]).map(|_| None),
-        (true, true) => {
-            hook::hold(&client, offline, &input.session_id, &hook::new_stop("".into(), reply), None, || None)
-        }
+        (true, true) => hook::hold(&client, offline, &input.session_id, &hook::new_stop(None, reply), None, || None),
     }
 }

@@ -12,10 +12,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lookout_core::{AgentId, Body, Event, Spend, Status};
+use lookout_core::{AgentId, Body, Spend, Status};
 use lookout_protocol::{
     Client, Error, Home, Result, client,
-    request::{Claim, Command, Standing, Telling},
+    request::{AgentStatus, Claim, ClientEvent, ClientUpdate, Command},
     view::GoalView,
 };
 use lookout_ui::slash::Slash;
@@ -31,7 +31,7 @@ const SERVICE_STARTS_WITHIN: Duration = Duration::from_secs(15);
 const LOOK_FOR_SERVICE_EVERY: Duration = Duration::from_millis(500);
 
 enum Job {
-    Tell(Telling),
+    Tell(ClientUpdate),
     Slash(Slash),
     Look,
 }
@@ -40,7 +40,7 @@ enum Job {
 pub(super) struct Update {
     is_look: bool,
     /// An error means that the service cannot be reached or started.
-    pub standing: Result<Standing>,
+    pub standing: Result<AgentStatus>,
     /// The answer to a `/goal` command.
     pub answer: Option<Result<String>>,
 }
@@ -49,7 +49,7 @@ pub(super) struct Link {
     jobs: SyncSender<Job>,
     shared: Arc<Shared>,
     unanswered: usize,
-    standing: Standing,
+    standing: AgentStatus,
     /// The last message that was acted on, which stays in the standing until the service has heard of that.
     taken: Option<String>,
 }
@@ -86,7 +86,7 @@ impl Link {
         let (worker, listener, hints) = (shared.clone(), shared.clone(), jobs.clone());
         thread::spawn(move || queue.into_iter().for_each(|job| updated(worker.run(job))));
         thread::spawn(move || listener.attend(alias.as_ref(), &hints));
-        Self { jobs, shared, unanswered: 0, standing: Standing::default(), taken: None }
+        Self { jobs, shared, unanswered: 0, standing: AgentStatus::default(), taken: None }
     }
 
     /// False if the job is lost, because the service has been away for very long.
@@ -96,8 +96,8 @@ impl Link {
         queued
     }
 
-    pub(super) fn tell(&mut self, events: Vec<Event>, totals: Option<Spend>) {
-        self.queue(Job::Tell(Telling { id: client::unique_id(), totals, events, takes_input: None }));
+    pub(super) fn tell(&mut self, events: Vec<ClientEvent>, totals: Option<Spend>) {
+        self.queue(Job::Tell(ClientUpdate { id: client::unique_id(), totals, events, takes_input: None }));
     }
 
     pub(super) fn set_takes_input(&mut self, takes_input: bool) {
@@ -157,10 +157,10 @@ impl Drop for Link {
 impl Shared {
     fn run(&self, job: Job) -> Update {
         let is_look = matches!(job, Job::Look);
-        let (telling, slash) = match job {
-            Job::Tell(telling) => (telling, None),
-            Job::Slash(slash) => (Telling::default(), Some(slash)),
-            Job::Look => (Telling::default(), None),
+        let (update, slash) = match job {
+            Job::Tell(update) => (update, None),
+            Job::Slash(slash) => (ClientUpdate::default(), Some(slash)),
+            Job::Look => (ClientUpdate::default(), None),
         };
         if is_look {
             self.look_queued.store(false, Ordering::SeqCst);
@@ -169,7 +169,8 @@ impl Shared {
         let person = Client::new(self.client.home.clone(), None);
         let answer = slash.as_ref().map(|slash| Ok(slash.answer(&self.ask(&person, &slash.command(&self.agent)?)?)));
         let takes_input = Some(self.takes_input.load(Ordering::SeqCst));
-        let standing: Result<Standing> = self.ask(&self.client, &Command::Tell(Telling { takes_input, ..telling }));
+        let standing: Result<AgentStatus> =
+            self.ask(&self.client, &Command::Tell(ClientUpdate { takes_input, ..update }));
         let has_no_goal = standing.as_ref().is_ok_and(|standing| standing.goal.is_none());
         let answer = match slash {
             Some(Slash::Set(_)) | None => answer,

@@ -9,7 +9,8 @@ mod transcript;
 
 use std::io::{BufRead, Read};
 
-use lookout_core::{AgentId, Capabilities, Confinement, Event, Failure, Outcome, Profile, Word};
+use lookout_core::{AgentId, AgentSandbox, Capabilities, Event, Failure, Outcome, Profile};
+use lookout_protocol::request::ClientEvent;
 
 /// The longest line of a protocol that a client relays. Prompts carry images.
 const MAX_LINE_BYTES: u64 = 256 * 1024 * 1024;
@@ -53,22 +54,22 @@ impl Kind {
     }
 
     /// Only pi is known to run commands unasked. Elsewhere a check that an agent wrote waits for a person.
-    fn introduce(self, folder: Option<String>) -> Vec<Event> {
-        let rights = Event::Rights { sandbox: Confinement::None, asks_first: self != Self::Pi };
-        vec![Event::Seen(Box::new(Profile { folder, ..Profile::default() })), rights]
+    fn introduce(self, folder: Option<String>) -> Vec<ClientEvent> {
+        let rights = Event::Rights { sandbox: AgentSandbox::None, asks_first: self != Self::Pi };
+        vec![Event::Seen(Box::new(Profile { folder, ..Profile::default() })).into(), rights.into()]
     }
 }
 
-fn turn_started(message: Option<String>) -> Event {
-    Event::TurnStarted { turn: Word::default(), message, folder: None }
+fn turn_started(message: Option<String>) -> ClientEvent {
+    ClientEvent::TurnStarted { message }
 }
 
-fn tool_called(tool: &str) -> Event {
-    Event::ToolCalled { turn: Word::default(), tool: tool.into() }
+fn tool_called(tool: &str) -> ClientEvent {
+    ClientEvent::ToolCalled { tool: tool.into() }
 }
 
-fn turn_ended(outcome: Outcome, reply: Option<String>) -> Event {
-    Event::TurnEnded { turn: Word::default(), outcome, reply: reply.as_deref().map(crate::hook::bounded_reply) }
+fn turn_ended(outcome: Outcome, reply: Option<String>) -> ClientEvent {
+    ClientEvent::TurnEnded { outcome, reply: reply.as_deref().map(crate::hook::bounded_reply) }
 }
 
 /// These agents pass on a provider's error only as words.

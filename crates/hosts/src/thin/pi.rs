@@ -3,8 +3,8 @@
 
 use std::{io::Write, sync::mpsc, thread};
 
-use lookout_core::{Event, Outcome, Spend, Word, brief};
-use lookout_protocol::Home;
+use lookout_core::{Event, Outcome, Spend, brief};
+use lookout_protocol::{Home, request::ClientEvent};
 use lookout_ui::slash::{self, Slash};
 use serde::Deserialize;
 use serde_json::json;
@@ -63,7 +63,7 @@ pub fn run(home: Home, offline: Offline, session: &str) {
     });
     let folder = std::env::current_dir().ok().map(|folder| folder.to_string_lossy().into());
     // A turn that an earlier pi left running in this session is over.
-    link.tell([Kind::Pi.introduce(folder), vec![Event::Idle]].concat(), None);
+    link.tell([Kind::Pi.introduce(folder), vec![Event::Idle.into()]].concat(), None);
     let (mut heard, mut ending, mut was_running) = (0_u64, false, false);
     for input in inbox {
         let mut say = None;
@@ -118,10 +118,9 @@ fn pass_on(link: &mut Link, said: Said) -> lookout_protocol::Result<()> {
         }
         Said::TurnStarted { message } => super::turn_started(message),
         Said::Tool { name } => super::tool_called(&name),
-        Said::Usage { input, cached, output, cost } => Event::Usage {
-            turn: Word::default(),
-            spend: Spend::new(input.saturating_add(cached), cached, output, cost),
-        },
+        Said::Usage { input, cached, output, cost } => {
+            ClientEvent::Usage(Spend::new(input.saturating_add(cached), cached, output, cost))
+        }
         Said::TurnEnded { aborted: true, .. } => super::turn_ended(Outcome::Interrupted, None),
         Said::TurnEnded { error: Some(error), .. } => super::turn_ended(super::failed(&error), None),
         Said::TurnEnded { reply, .. } => super::turn_ended(Outcome::Completed, reply),

@@ -30,8 +30,8 @@ pub(super) fn totals(transcript: &Path) -> Spend {
         }
     }
     responses.values().fold(Spend::default(), |all, one| Spend {
-        tokens: all.tokens.saturating_add(one.tokens),
-        cached_tokens: all.cached_tokens.saturating_add(one.cached_tokens),
+        tokens: all.tokens + one.tokens,
+        cached_tokens: all.cached_tokens + one.cached_tokens,
         cost: None,
     })
 }

@@ -1,9 +1,9 @@
 //! The commands and their flags.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Parser, Subcommand, ValueEnum};
-use lookout_core::{Millis, ReportKind};
+use lookout_core::ReportKind;
 use lookout_hosts::hook::Dialect;
 use lookout_ui::{amounts, terms::Terms};
 
@@ -78,7 +78,7 @@ pub(super) enum Verb {
         goal: String,
         /// Stop waiting after this long; the goal goes on
         #[arg(long, value_name = "DUR", value_parser = amounts::duration)]
-        timeout: Option<Millis>,
+        timeout: Option<Duration>,
     },
     /// Stop checking and sending; a running turn finishes
     Pause { goal: String },
@@ -101,7 +101,7 @@ pub(super) enum Verb {
     },
     /// As an agent, report on your own goal
     Report {
-        status: Report,
+        status: ReportArg,
         /// What you did, or what blocks you
         #[arg(default_value = "", hide_default_value = true, allow_hyphen_values = true)]
         note: String,
@@ -170,18 +170,18 @@ pub(super) enum ServiceAction {
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-pub(super) enum Report {
+pub(super) enum ReportArg {
     Progress,
     Done,
     Blocked,
 }
 
-impl From<Report> for ReportKind {
-    fn from(report: Report) -> Self {
+impl From<ReportArg> for ReportKind {
+    fn from(report: ReportArg) -> Self {
         match report {
-            Report::Progress => Self::Progress,
-            Report::Done => Self::Done,
-            Report::Blocked => Self::Blocked,
+            ReportArg::Progress => Self::Progress,
+            ReportArg::Done => Self::Done,
+            ReportArg::Blocked => Self::Blocked,
         }
     }
 }

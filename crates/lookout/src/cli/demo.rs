@@ -13,7 +13,7 @@ use std::{
 use lookout_core::Options;
 use lookout_protocol::{
     Client, Error, Home, Result, client,
-    request::{Claim, Command, Whom},
+    request::{Claim, Command, SetTarget},
     view::{GoalView, StatusView},
 };
 use lookout_ui::style::{FAINT, STRONG, paint};
@@ -150,7 +150,7 @@ fn play(root: &Path, say: &dyn Fn(String)) -> Result<(Vec<String>, Vec<GoalView>
         let options =
             Options { text: Some(task.goal.into()), checks: Some(vec![task.check.into()]), ..Options::default() };
         lead.ask::<GoalView>(Command::Set {
-            whom: Whom::Agent(task.name.into()),
+            whom: SetTarget::Agent(task.name.into()),
             options: options.into(),
             environment: client::environment(&[]),
         })?;

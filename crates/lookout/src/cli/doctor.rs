@@ -7,7 +7,7 @@ use lookout_core::JudgePrompt;
 use lookout_evidence::judge::Judge;
 use lookout_hosts::{Cursors, HostConfig, Link, thin::Kind};
 use lookout_protocol::{Client, Result, request::Command, view::StatusView};
-use lookout_service::{Config, Store};
+use lookout_service::{Config, Store, Unreadable};
 use lookout_ui::style::{BAD, CAUTION, GOOD, PLAIN, STRONG, paint};
 use serde::Serialize;
 
@@ -47,7 +47,9 @@ fn trouble(state: State, subject: &str, detail: impl ToString, fix: impl ToStrin
 pub(super) fn run(client: &Client, printer: Printer) -> u8 {
     let edit_config = format!("${{EDITOR:-vi}} {}", quoted(&client.home.config));
     let status = client.ask::<StatusView>(Command::Status);
-    let mut findings = vec![service(client, &status), store(client), sandbox()];
+    let mut findings = vec![service(client, &status)];
+    findings.extend(store(client));
+    findings.push(sandbox());
     match Config::load(&client.home.config) {
         Err(error) => findings.push(trouble(State::Fault, "config", error, &edit_config)),
         Ok(config) => {
@@ -109,14 +111,25 @@ fn service(client: &Client, status: &Result<StatusView>) -> Finding {
     }
 }
 
-fn store(client: &Client) -> Finding {
+fn store(client: &Client) -> Vec<Finding> {
     let path = client.home.store();
-    let move_away = format!("mv {0} {0}.old", quoted(&path));
-    match Store::open_to_read(&path).map(|store| store.examine()) {
-        None if !path.exists() => ok("store", "none yet; the service makes it"),
-        None => trouble(State::Fault, "store", "it cannot be opened", format!("chmod u+rw {}", quoted(&path))),
-        Some(Err(error)) => trouble(State::Fault, "store", error, move_away),
-        Some(Ok(())) => ok("store", quoted(&path)),
+    if !path.exists() {
+        return vec![ok("store", "none yet; the service makes it")];
+    }
+    match Store::open_to_read(&path).and_then(|store| store.examine()) {
+        Err(error) if error.is_about_access() => {
+            vec![trouble(State::Fault, "store", error, format!("chmod u+rw {}", quoted(&path)))]
+        }
+        Err(error) => vec![trouble(State::Fault, "store", error, format!("mv {0} {0}.old", quoted(&path)))],
+        Ok(unreadable) if unreadable.is_empty() => vec![ok("store", quoted(&path))],
+        Ok(unreadable) => unreadable.iter().map(unreadable_record).collect(),
+    }
+}
+
+fn unreadable_record(record: &Unreadable) -> Finding {
+    match &record.agent_without_goal {
+        Some(agent) => trouble(State::Fault, "store", record, format!("set its goal again: lookout set {agent} ...")),
+        None => Finding { state: State::Note, ..ok("store", record) },
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lookout_core::{Status, text, units};
+use lookout_core::{Status, TurnEnding, text, units};
 use lookout_protocol::{
     Client, Error, Result,
     client::Answers,
@@ -106,20 +106,21 @@ impl Progress {
         let mut lines = String::new();
         let turns = goal.turn_log.as_deref().unwrap_or_default();
         for (index, turn) in turns.iter().enumerate().skip(self.turns_shown) {
-            let is_settled = turn.files_changed.is_some() || turn.check.is_some() || turn.status != "completed";
+            let is_settled =
+                turn.files_changed.is_some() || turn.check.is_some() || turn.status != TurnEnding::Completed;
             if !is_settled && index + 1 == turns.len() && goal.status.is_open() {
                 break;
             }
             let check =
                 turn.check.as_ref().map(|check| format!(", check: {}", page::check_words(check))).unwrap_or_default();
-            lines += &format!("  turn {} {}, {} tokens{check}\n", turn.number, turn.status, units::tokens(turn.tokens));
+            lines += &format!("  turn {} {}, {} tokens{check}\n", turn.number, turn.status, turn.tokens);
             self.turns_shown = index + 1;
         }
         let state = match watch.answers {
             Some(_) => format!("{}: {}", paint(of_status(goal.status), goal.status), paint(PLAIN, &goal.reason)),
             None => paint(CAUTION, "the service is not running; the goal carries on when it does"),
         };
-        let clock = paint(FAINT, format!("[{}]", units::duration(waited.as_secs() * units::SECOND)));
+        let clock = paint(FAINT, format!("[{}]", units::duration(Duration::from_secs(waited.as_secs()))));
         let _ = write!(std::io::stderr(), "{CLEAR_LINE}{lines}\x1b[?7l");
         let _ = write!(anstream::stderr(), "  {clock} {state}");
         let _ = write!(std::io::stderr(), "\x1b[?7h");

@@ -11,7 +11,6 @@ mod top;
 use std::{
     io::{Read, Write},
     process::ExitCode,
-    time::Duration,
 };
 
 use clap::Parser;
@@ -19,7 +18,7 @@ use lookout_core::{MAX_TEXT_BYTES, Options, Spec, text};
 use lookout_hosts::{Offline, caller, hook, thin};
 use lookout_protocol::{
     Client, Error, Home, Result,
-    request::{Command, Whom},
+    request::{Command, SetTarget},
     view::{AgentView, GoalView, StatusView},
 };
 use lookout_ui::{page, style, terms::environment, tools};
@@ -115,7 +114,7 @@ fn run(cli: Cli) -> Result<u8> {
         Verb::Show { goal } => printer.print(&client.ask(Command::Show { goal })?, page::whole),
         Verb::Logs { goal, follow } => follow::logs(&client, goal, follow, printer)?,
         Verb::Wait { goal, timeout } => {
-            return follow::wait(&client, goal, timeout.map(Duration::from_millis), printer, None);
+            return follow::wait(&client, goal, timeout, printer, None);
         }
         Verb::Pause { goal } => control(Command::Pause { goal })?,
         Verb::Resume { goal, reset_budget } => control(Command::Resume { goal, reset_budget })?,
@@ -139,7 +138,7 @@ fn run(cli: Cli) -> Result<u8> {
             let options = Box::new(terms.into_options(Some(read_text(text)?)));
             Spec::default().with(&options).validate()?;
             let environment = environment(&options)?;
-            let whom = if upcoming { Whom::Upcoming(Some(agent)) } else { Whom::Agent(agent) };
+            let whom = if upcoming { SetTarget::Upcoming(Some(agent)) } else { SetTarget::Agent(agent) };
             let goal: GoalView = client.ask(Command::Set { whom, options, environment })?;
             if !(wait && printer.json) {
                 printer.print(&goal, |goal| page::just_set(goal, wait));

@@ -77,7 +77,7 @@ pub(super) fn goals(goals: &[GoalView], all: bool) -> String {
             optional(goal.name.clone().or(goal.agent.as_ref().map(ToString::to_string))),
             cell(of_status(goal.status), format!("{}{flag}", goal.status)),
             cell(PLAIN, format!("{}/{}", goal.budget_used.turns, goal.limits.max_turns)),
-            cell(PLAIN, units::tokens(goal.tokens)),
+            cell(PLAIN, goal.tokens),
             cell(PLAIN, text::one_line(&goal.done_when, MAX_GOAL_BYTES)),
             cell(PLAIN, goal.reason.split(';').next().unwrap_or_default()),
         ]

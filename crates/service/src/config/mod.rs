@@ -5,22 +5,23 @@ mod values;
 
 use std::{collections::BTreeMap, io::Read, num::NonZero, ops::Range, path::Path, time::Duration};
 
-use lookout_core::{Millis, Options, Spec, units};
+use lookout_core::{Options, Spec};
 use lookout_evidence::judge::{Judge, Source};
 use lookout_hosts::HostConfig;
 use lookout_protocol::{Error, Result};
 use serde::Deserialize;
 use toml::Spanned;
 
-use self::values::{Cost, Length, Sandbox, Size, Tokens};
+use self::values::{Cost, Length, Sandbox, Size, TokenCount};
 
 const MAX_CONFIG_BYTES: u64 = 1024 * 1024;
 const MIN_DEFAULT_PARALLEL: usize = 4;
 const MAX_PARALLEL: usize = 256;
-const DEFAULT_KEEP_LOGS_FOR: Millis = 30 * 24 * units::HOUR;
+const DEFAULT_KEEP_LOGS_FOR: Duration = Duration::from_hours(30 * 24);
 const DEFAULT_KEEP_LOG_BYTES: u64 = 1 << 30;
 const DEFAULT_JUDGE_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The config, checked, and with its defaults filled in.
 #[derive(Clone, Debug)]
 pub struct Config {
     pub hosts: BTreeMap<String, HostConfig>,
@@ -29,7 +30,7 @@ pub struct Config {
     pub judge: Option<Judge>,
     pub notify: Option<String>,
     /// How long the logs of ended goals are kept, and how many bytes of them.
-    pub keep_logs_for: Millis,
+    pub keep_logs_for: Duration,
     pub keep_log_bytes: u64,
 }
 
@@ -62,7 +63,7 @@ struct Defaults {
     check_timeout: Option<Length>,
     max_turns: Option<u64>,
     max_time: Option<Length>,
-    max_tokens: Option<Tokens>,
+    max_tokens: Option<TokenCount>,
     max_cost: Option<Cost>,
     pending_exit: Option<u8>,
     poll: Option<Length>,
@@ -176,7 +177,7 @@ fn judge(table: Spanned<JudgeTable>) -> Result<Judge, Fault> {
         (None, Some(command), _) => Source::Command(command),
         _ => return Err((span, "[judge] needs either `url` and `model`, or `command`".into())),
     };
-    Ok(Judge { source, timeout: table.timeout.map_or(DEFAULT_JUDGE_TIMEOUT, |length| Duration::from_millis(length.0)) })
+    Ok(Judge { source, timeout: table.timeout.map_or(DEFAULT_JUDGE_TIMEOUT, |length| length.0) })
 }
 
 /// Adds the nearest valid word to serde's "unknown field `a`, expected one of `b`, `c`".
@@ -211,7 +212,7 @@ mod tests {
     #[test]
     fn a_file_saved_on_windows_reads_the_same() {
         let config = load(&format!("\u{feff}{}", CLEAN.replace('\n', "\r\n\r\n"))).unwrap();
-        assert_eq!(config.defaults.poll, Some(600_000));
+        assert_eq!(config.defaults.poll, Some(Duration::from_mins(10)));
         assert_eq!(config.hosts.keys().collect::<Vec<_>>(), ["team"]);
     }
 

@@ -1,6 +1,8 @@
 //! Config values that are typed as their flags are, with or without quotes.
 
-use lookout_core::{Millis, SandboxChoice};
+use std::time::Duration;
+
+use lookout_core::{Money, SandboxChoice, Tokens};
 use lookout_ui::amounts;
 use serde::Deserialize;
 use toml::Value;
@@ -21,8 +23,8 @@ macro_rules! typed_value {
     };
 }
 
-typed_value!(Length, Millis, amounts::duration);
-typed_value!(Tokens, u64, amounts::tokens);
-typed_value!(Cost, u64, amounts::cost);
+typed_value!(Length, Duration, amounts::duration);
+typed_value!(TokenCount, Tokens, amounts::tokens);
+typed_value!(Cost, Money, amounts::cost);
 typed_value!(Sandbox, SandboxChoice, amounts::sandbox);
 typed_value!(Size, u64, amounts::bytes);

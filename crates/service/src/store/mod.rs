@@ -1,9 +1,16 @@
 //! The SQLite store. A step, and the cursors that it was read up to, are saved in one transaction or not at all.
 
+mod convert;
+mod examine;
+mod format;
+mod hook;
+mod migrations;
 mod read;
-mod schema;
+mod records;
 
 use std::{
+    cell::RefCell,
+    collections::HashSet,
     fs::OpenOptions,
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
@@ -11,18 +18,23 @@ use std::{
     time::Duration,
 };
 
-use lookout_core::{GoalId, Meta, Step, environment::Environment};
+use lookout_core::{AgentId, FinishedRound, GoalId, Spend, Step, environment::Environment};
 use lookout_evidence::Baseline;
-use lookout_protocol::{Error, Home};
+use lookout_protocol::Error;
 use rusqlite::{Connection, ErrorCode, OpenFlags, params};
-use serde::Serialize;
 
-use self::schema::MIGRATIONS;
+use self::{format::encode, migrations::FORMAT};
+
+pub(crate) use self::migrations::remove_old_backups;
+pub use self::{examine::Unreadable, hook::stop_matters};
 
 /// How long to wait for someone who is looking at the store with `sqlite3`.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 const CACHED_STATEMENTS: usize = 32;
+/// A goal's older rounds are deleted, as their logs are.
+const KEPT_ROUNDS: u64 = 100;
 
+/// What is wrong with the store, and what to do about it.
 #[derive(Debug, thiserror::Error)]
 #[error("the store {} {cause}", path.display())]
 pub struct StoreError {
@@ -38,6 +50,15 @@ enum Cause {
     Damaged(String),
     #[error("cannot be written ({0}); free some space if the disk is full, or make it writable if it is read-only")]
     Unwritable(String),
+    #[error("has a record that cannot be read: {0}; `lookout doctor` lists all such records")]
+    Record(String),
+}
+
+impl StoreError {
+    /// Whether the file's permissions or the disk are at fault, and not what the store holds.
+    pub fn is_about_access(&self) -> bool {
+        matches!(self.cause, Cause::Unwritable(_))
+    }
 }
 
 impl From<rusqlite::Error> for Cause {
@@ -67,22 +88,40 @@ impl From<StoreError> for Error {
 #[derive(Default)]
 pub(crate) struct Extras {
     pub cursors: Vec<(Arc<str>, String, Option<String>)>,
+    pub client_cursor: Option<(AgentId, ClientCursor)>,
     pub environment: Option<(GoalId, Environment)>,
     pub baseline: Option<(GoalId, Baseline)>,
 }
 
+/// How far a thin client has been heard: the last update that counted, and its agent's totals then.
+#[derive(Default)]
+pub(crate) struct ClientCursor {
+    pub id: String,
+    pub totals: Option<Spend>,
+}
+
+/// An open store. Only the service writes to it.
 pub struct Store {
     path: PathBuf,
     connection: Connection,
+    format: u32,
+    /// The unreadable records that have been logged, so that each is logged once.
+    logged: RefCell<HashSet<String>>,
 }
 
-pub fn stop_matters(home: &Home, agent: &str, lead: Option<&str>, stop: &str) -> bool {
-    let store = Store::open_to_read(&home.store());
-    store.is_some_and(|store| store.expects_stop(agent, lead, stop).unwrap_or(false))
+fn read_format(connection: &Connection) -> Result<u32, Cause> {
+    let format: u32 = connection.query_row("PRAGMA user_version", [], |row| row.get(0))?;
+    if format > FORMAT { Err(Cause::Newer(format)) } else { Ok(format) }
 }
 
-fn json(value: &impl Serialize) -> Result<String, Cause> {
-    Ok(serde_json::to_string(value)?)
+fn check_health(connection: &Connection, format: u32) -> Result<(), Cause> {
+    let health: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+    let tables: u32 = connection.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
+    match health.as_str() {
+        "ok" if format == 0 && tables > 0 => Err(Cause::Damaged("it is another program's database".into())),
+        "ok" => Ok(()),
+        _ => Err(Cause::Damaged(health.replace('\n', " "))),
+    }
 }
 
 impl Store {
@@ -95,58 +134,32 @@ impl Store {
             let mut connection = Connection::open(path)?;
             connection.busy_timeout(BUSY_TIMEOUT)?;
             connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-            let version = Self::vet(&connection)?;
+            let format = read_format(&connection)?;
+            check_health(&connection, format)?;
             connection.execute_batch(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;",
             )?;
             // SQLite quietly opens a write-ahead log that it may not write, and never tries it again.
             connection.execute_batch("BEGIN IMMEDIATE; COMMIT;")?;
-            Self::migrate(&mut connection, version)?;
+            migrations::migrate(&mut connection, path, format)?;
             Ok(connection)
         };
         open()
-            .map(|connection| Self { path: path.into(), connection })
+            .map(|connection| Self { path: path.into(), connection, format: FORMAT, logged: RefCell::default() })
             .map_err(|cause| StoreError { path: path.into(), cause })
     }
 
-    /// For a hook that finds no service.
-    pub fn open_to_read(path: &Path) -> Option<Self> {
-        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok()?;
-        connection.busy_timeout(BUSY_TIMEOUT).ok()?;
-        Some(Self { path: path.into(), connection })
-    }
-
-    /// Whether the service could open it.
-    pub fn examine(&self) -> Result<(), StoreError> {
-        self.attempt(Self::vet).map(drop)
-    }
-
-    fn vet(connection: &Connection) -> Result<usize, Cause> {
-        let version: u32 = connection.query_row("PRAGMA user_version", [], |row| row.get(0))?;
-        if version as usize > MIGRATIONS.len() {
-            return Err(Cause::Newer(version));
-        }
-        let health: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-        let tables: u32 = connection.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
-        match health.as_str() {
-            "ok" if version == 0 && tables > 0 => Err(Cause::Damaged("it is another program's database".into())),
-            "ok" => Ok(version as usize),
-            _ => Err(Cause::Damaged(health.replace('\n', " "))),
-        }
-    }
-
-    fn migrate(connection: &mut Connection, version: usize) -> Result<(), Cause> {
-        if version == MIGRATIONS.len() {
-            return Ok(());
-        }
-        let transaction = connection.transaction()?;
-        for migration in &MIGRATIONS[version..] {
-            transaction.execute_batch(migration)?;
-        }
-        let tag = transaction.query_row("SELECT lower(hex(randomblob(6)))", [], |row| row.get(0))?;
-        transaction.execute("INSERT OR IGNORE INTO meta VALUES (1, ?)", [json(&Meta { tag, ..Meta::default() })?])?;
-        transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
-        Ok(transaction.commit()?)
+    /// For a hook or `doctor`. The store keeps the format that it has.
+    pub fn open_to_read(path: &Path) -> Result<Self, StoreError> {
+        let open = || {
+            let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+            connection.busy_timeout(BUSY_TIMEOUT)?;
+            // One transaction for all reads, so that a migration cannot change the format between them.
+            connection.execute_batch("BEGIN")?;
+            let format = read_format(&connection)?;
+            Ok(Self { path: path.into(), connection, format, logged: RefCell::default() })
+        };
+        open().map_err(|cause| StoreError { path: path.into(), cause })
     }
 
     fn attempt<T>(&self, work: impl FnOnce(&Connection) -> Result<T, Cause>) -> Result<T, StoreError> {
@@ -157,23 +170,29 @@ impl Store {
         self.attempt(|connection| {
             let transaction = connection.unchecked_transaction()?;
             let run = |sql: &str, values: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(sql)?.execute(values);
-            run("UPDATE meta SET json = ?", params![json(&step.meta)?])?;
+            run("UPDATE meta SET json = ?", params![encode(&step.meta)?])?;
             for (host, key, value) in &extras.cursors {
                 match value {
                     Some(value) => run("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?)", params![host, key, value])?,
                     None => run("DELETE FROM cursors WHERE host = ? AND key = ?", params![host, key])?,
                 };
             }
+            if let Some((agent, cursor)) = &extras.client_cursor {
+                run(
+                    "INSERT OR REPLACE INTO cursors VALUES (?, ?, ?)",
+                    params![agent.host(), agent.local(), encode(cursor)?],
+                )?;
+            }
             if let Some((goal, environment)) = &extras.environment {
-                run("INSERT OR REPLACE INTO environments VALUES (?, ?)", params![goal.0, json(environment)?])?;
+                run("INSERT OR REPLACE INTO environments VALUES (?, ?)", params![goal.0, encode(environment)?])?;
             }
             if let Some((goal, baseline)) = &extras.baseline {
-                run("INSERT OR REPLACE INTO baselines VALUES (?, ?)", params![goal.0, json(baseline)?])?;
+                run("INSERT OR REPLACE INTO baselines VALUES (?, ?)", params![goal.0, encode(baseline)?])?;
             }
             for (id, agent) in &step.agents {
                 match agent {
                     Some(agent) => {
-                        run("INSERT OR REPLACE INTO agents VALUES (?, ?)", params![id.as_str(), json(agent)?])?
+                        run("INSERT OR REPLACE INTO agents VALUES (?, ?)", params![id.as_str(), encode(agent)?])?
                     }
                     None => run("DELETE FROM agents WHERE id = ?", params![id.as_str()])?,
                 };
@@ -182,7 +201,7 @@ impl Store {
             for goal in &step.goals {
                 let [agent, lead] = [&goal.agent, &goal.lead].map(|id| id.as_ref().map(lookout_core::AgentId::as_str));
                 let values =
-                    params![goal.id.0, agent, goal.name, lead, goal.folder, goal.status().is_open(), json(goal)?];
+                    params![goal.id.0, agent, goal.name, lead, goal.folder, goal.status().is_open(), encode(goal)?];
                 run("INSERT OR REPLACE INTO goals VALUES (?, ?, ?, ?, ?, ?, ?)", values)?;
                 if goal.status().is_final() {
                     run("DELETE FROM baselines WHERE goal = ?", params![goal.id.0])?;
@@ -190,13 +209,18 @@ impl Store {
                 }
             }
             for (goal, row) in &step.rows {
-                run("INSERT OR REPLACE INTO turns VALUES (?, ?, ?)", params![goal.0, row.number, json(row)?])?;
+                run("INSERT OR REPLACE INTO turns VALUES (?, ?, ?)", params![goal.0, row.number, encode(row)?])?;
             }
-            for happening in &step.history {
-                run("INSERT INTO history (goal, json) VALUES (?, ?)", params![happening.goal.0, json(happening)?])?;
+            for FinishedRound { goal, number, round } in &step.rounds {
+                let [number, too_old] = [*number, number.saturating_sub(KEPT_ROUNDS)].map(u64::cast_signed);
+                run("INSERT OR REPLACE INTO rounds VALUES (?, ?, ?)", params![goal.0, number, encode(round)?])?;
+                run("DELETE FROM rounds WHERE goal = ? AND number <= ?", params![goal.0, too_old])?;
+            }
+            for entry in &step.history {
+                run("INSERT INTO history (goal, json) VALUES (?, ?)", params![entry.goal.0, encode(entry)?])?;
             }
             for message in &step.posted {
-                run("INSERT INTO outbox (id, json) VALUES (?, ?)", params![message.id, json(message)?])?;
+                run("INSERT INTO outbox (id, json) VALUES (?, ?)", params![message.id, encode(message)?])?;
             }
             for id in &step.dropped {
                 run("DELETE FROM outbox WHERE id = ?", params![id])?;

@@ -1,12 +1,17 @@
 //! Queries. What a client is shown comes from here, and so has always been saved.
+//!
+//! A record that cannot be read affects only itself: a listing logs it and goes on, and a query for that very record
+//! fails.
 
-use lookout_core::{AgentId, Goal, GoalId, Happening, Snapshot, TurnRow, environment::Environment};
+use lookout_core::{Agent, AgentId, Goal, GoalId, HistoryEntry, Meta, StoredState, TurnRow, environment::Environment};
 use lookout_evidence::Baseline;
 use lookout_hosts::Cursors;
-use rusqlite::{Params, Row, params};
-use serde::de::DeserializeOwned;
+use rusqlite::{Params, Row, params, types::ValueRef};
 
-use super::{Cause, Store, StoreError};
+use super::{
+    Cause, ClientCursor, Store, StoreError,
+    format::{self, Stored},
+};
 
 /// An agent's newest goal, with what the agent can be named by.
 pub(crate) struct Owner {
@@ -17,16 +22,17 @@ pub(crate) struct Owner {
     pub folder: Option<String>,
 }
 
-fn parsed<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> Result<T, Cause> {
-    Ok(serde_json::from_str(&row.get::<_, String>(column)?)?)
-}
-
-fn agent_id(row: &Row<'_>, column: usize) -> Result<AgentId, Cause> {
-    AgentId::parse(&row.get::<_, String>(column)?).ok_or_else(|| Cause::Damaged("an agent has no id".into()))
+/// A column as text, whatever damage has made of it.
+pub(super) fn text(row: &Row<'_>, column: usize) -> Result<String, Cause> {
+    Ok(match row.get_ref(column)? {
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => String::from_utf8_lossy(bytes).into(),
+        ValueRef::Integer(number) => number.to_string(),
+        ValueRef::Real(_) | ValueRef::Null => String::new(),
+    })
 }
 
 impl Store {
-    fn rows<T>(
+    pub(super) fn rows<T>(
         &self,
         sql: &str,
         values: impl Params,
@@ -35,46 +41,88 @@ impl Store {
         self.attempt(|connection| connection.prepare_cached(sql)?.query_and_then(values, read)?.collect())
     }
 
-    fn values<T: DeserializeOwned>(&self, sql: &str, values: impl Params) -> Result<Vec<T>, StoreError> {
-        self.rows(sql, values, |row| parsed(row, 0))
+    /// Reads a row whose first column names it for a person, and whose second is its JSON.
+    pub(super) fn decode<T: Stored>(&self, row: &Row<'_>) -> Result<T, Cause> {
+        let json = row.get_ref(1)?.as_bytes().unwrap_or_default();
+        match format::decode(json, self.format) {
+            Ok(value) => Ok(value),
+            Err(error) => Err(Cause::Record(format!("{} in `{}` ({error})", text(row, 0)?, T::TABLE))),
+        }
     }
 
-    pub(crate) fn snapshot(&self) -> Result<Snapshot, StoreError> {
-        let meta = self.values("SELECT json FROM meta", [])?.pop();
-        Ok(Snapshot {
-            meta: self.attempt(|_| meta.ok_or_else(|| Cause::Damaged("its counters are missing".into())))?,
-            agents: self.rows("SELECT id, json FROM agents", [], |row| Ok((agent_id(row, 0)?, parsed(row, 1)?)))?,
+    fn one<T: Stored>(&self, sql: &str, values: impl Params) -> Result<Option<T>, StoreError> {
+        Ok(self.rows(sql, values, |row| self.decode(row))?.pop())
+    }
+
+    /// The rows that can be read, each with its first column.
+    fn readable_by_key<T: Stored>(&self, sql: &str, values: impl Params) -> Result<Vec<(String, T)>, StoreError> {
+        let rows = self.rows(sql, values, |row| match self.decode(row) {
+            Ok(value) => Ok(Some((text(row, 0)?, value))),
+            Err(Cause::Record(record)) => {
+                if self.logged.borrow_mut().insert(record.clone()) {
+                    tracing::error!(
+                        "the store's record {record:?} cannot be read, and is left out; see `lookout doctor`"
+                    );
+                }
+                Ok(None)
+            }
+            Err(cause) => Err(cause),
+        });
+        Ok(rows?.into_iter().flatten().collect())
+    }
+
+    pub(super) fn readable<T: Stored>(&self, sql: &str, values: impl Params) -> Result<Vec<T>, StoreError> {
+        Ok(self.readable_by_key(sql, values)?.into_iter().map(|(_, value)| value).collect())
+    }
+
+    pub(super) fn agents(&self, sql: &str, values: impl Params) -> Result<Vec<(AgentId, Agent)>, StoreError> {
+        let agents = self.readable_by_key(sql, values)?.into_iter();
+        Ok(agents.filter_map(|(id, agent)| Some((AgentId::parse(&id)?, agent))).collect())
+    }
+
+    pub(crate) fn meta(&self) -> Result<Meta, StoreError> {
+        let meta = self.one("SELECT id, json FROM meta", [])?;
+        self.attempt(|_| meta.ok_or_else(|| Cause::Damaged("its counters are missing".into())))
+    }
+
+    pub(crate) fn state(&self) -> Result<StoredState, StoreError> {
+        Ok(StoredState {
+            meta: self.meta()?,
+            agents: self.agents("SELECT id, json FROM agents", [])?,
             goals: self.goals(false)?,
-            outbox: self.values("SELECT json FROM outbox ORDER BY sequence", [])?,
+            outbox: self.readable("SELECT id, json FROM outbox ORDER BY sequence", [])?,
         })
     }
 
     pub(crate) fn cursors(&self, host: &str) -> Result<Cursors, StoreError> {
-        let pairs =
-            self.rows("SELECT key, value FROM cursors WHERE host = ?", [host], |row| Ok((row.get(0)?, row.get(1)?)));
+        let pairs = self
+            .rows("SELECT key, value FROM cursors WHERE host = ?", [host], |row| Ok((text(row, 0)?, text(row, 1)?)));
         Ok(pairs?.into_iter().collect())
     }
 
+    /// Without a cursor that can be read, the client's next totals are a new starting point.
+    pub(crate) fn client_cursor(&self, agent: &AgentId) -> Result<Option<ClientCursor>, StoreError> {
+        let sql = "SELECT host || ':' || key, value FROM cursors WHERE host = ? AND key = ?";
+        Ok(self.readable(sql, [agent.host(), agent.local()])?.pop())
+    }
+
     pub(crate) fn goal(&self, id: GoalId) -> Result<Option<Goal>, StoreError> {
-        Ok(self.values("SELECT json FROM goals WHERE id = ?", [id.0])?.pop())
+        self.one("SELECT 'g' || id, json FROM goals WHERE id = ?", [id.0])
     }
 
+    /// The goal that the agent was given last.
     pub(crate) fn newest_goal(&self, agent: &AgentId) -> Result<Option<Goal>, StoreError> {
-        let sql = "SELECT json FROM goals WHERE agent = ? ORDER BY open DESC, id DESC LIMIT 1";
-        Ok(self.values(sql, [agent.as_str()])?.pop())
-    }
-
-    pub(crate) fn cursor<T: DeserializeOwned>(&self, host: &str, key: &str) -> Result<Option<T>, StoreError> {
-        Ok(self.values("SELECT value FROM cursors WHERE host = ? AND key = ?", [host, key])?.pop())
+        let sql = "SELECT 'g' || id, json FROM goals WHERE agent = ? ORDER BY id DESC LIMIT 1";
+        Ok(self.readable(sql, [agent.as_str()])?.pop())
     }
 
     pub(crate) fn goals(&self, ended_too: bool) -> Result<Vec<Goal>, StoreError> {
         let sql = if ended_too {
-            "SELECT json FROM goals ORDER BY id"
+            "SELECT 'g' || id, json FROM goals ORDER BY id"
         } else {
-            "SELECT json FROM goals WHERE open ORDER BY id"
+            "SELECT 'g' || id, json FROM goals WHERE open ORDER BY id"
         };
-        self.values(sql, [])
+        self.readable(sql, [])
     }
 
     pub(crate) fn count_ended_goals(&self) -> Result<u32, StoreError> {
@@ -82,50 +130,38 @@ impl Store {
     }
 
     /// Open goals first, and of each kind the newest first.
-    pub(crate) fn foremost_goals(&self, most: u32) -> Result<Vec<GoalId>, StoreError> {
-        self.rows("SELECT id FROM goals ORDER BY open DESC, id DESC LIMIT ?", [most], |row| Ok(GoalId(row.get(0)?)))
+    pub(crate) fn foremost_goals(&self, most: u32) -> Result<Vec<Goal>, StoreError> {
+        let sql =
+            "SELECT 'g' || id, json FROM goals WHERE id IN (SELECT id FROM goals ORDER BY open DESC, id DESC LIMIT ?)
+            ORDER BY open DESC, id DESC";
+        self.readable(sql, [most])
     }
 
-    pub(crate) fn history(&self, after: i64, most: u32) -> Result<Vec<(i64, Happening)>, StoreError> {
+    pub(crate) fn history(&self, after: i64, most: u32) -> Result<Vec<(i64, HistoryEntry)>, StoreError> {
         let sql = "SELECT sequence, json FROM history WHERE sequence > ? ORDER BY sequence LIMIT ?";
-        self.rows(sql, params![after, most], |row| Ok((row.get(0)?, parsed(row, 1)?)))
+        let entries = self.readable_by_key(sql, params![after, most])?.into_iter();
+        Ok(entries.filter_map(|(sequence, entry)| Some((sequence.parse().ok()?, entry))).collect())
     }
 
     pub(crate) fn owners(&self) -> Result<Vec<Owner>, StoreError> {
         let sql = "SELECT max(id), agent, name, lead, folder FROM goals WHERE agent IS NOT NULL GROUP BY agent";
-        self.rows(sql, [], |row| {
-            let lead = row.get::<_, Option<String>>(3)?.and_then(|lead| AgentId::parse(&lead));
-            Ok(Owner {
-                goal: GoalId(row.get(0)?),
-                agent: agent_id(row, 1)?,
-                name: row.get(2)?,
-                lead,
-                folder: row.get(4)?,
-            })
-        })
+        let owners = self.rows(sql, [], |row| {
+            let Some(agent) = AgentId::parse(&text(row, 1)?) else { return Ok(None) };
+            let lead = AgentId::parse(&text(row, 3)?);
+            Ok(Some(Owner { goal: GoalId(row.get(0)?), agent, name: row.get(2)?, lead, folder: row.get(4)? }))
+        });
+        Ok(owners?.into_iter().flatten().collect())
     }
 
     pub(crate) fn turns(&self, goal: GoalId) -> Result<Vec<TurnRow>, StoreError> {
-        self.values("SELECT json FROM turns WHERE goal = ? ORDER BY number", [goal.0])
+        self.readable("SELECT 'g' || goal || '/' || number, json FROM turns WHERE goal = ? ORDER BY number", [goal.0])
     }
 
     pub(crate) fn environment(&self, goal: GoalId) -> Result<Option<Environment>, StoreError> {
-        Ok(self.values("SELECT json FROM environments WHERE goal = ?", [goal.0])?.pop())
+        self.one("SELECT 'g' || goal, json FROM environments WHERE goal = ?", [goal.0])
     }
 
     pub(crate) fn baseline(&self, goal: GoalId) -> Result<Option<Baseline>, StoreError> {
-        Ok(self.values("SELECT json FROM baselines WHERE goal = ?", [goal.0])?.pop())
-    }
-
-    /// Whether a hook should wait for the service: its agent has an open goal, may be the task that one waits for, or
-    /// has been given a text for this very stop. `agent` and `lead` are the host's own ids.
-    pub(crate) fn expects_stop(&self, agent: &str, lead: Option<&str>, stop: &str) -> Result<bool, StoreError> {
-        let sql = "
-            SELECT 1 FROM goals WHERE open AND (substr(agent, instr(agent, ':') + 1) = ?1
-                OR (agent IS NULL AND substr(lead, instr(lead, ':') + 1) = ?2))
-            UNION ALL SELECT 1 FROM agents WHERE substr(id, instr(id, ':') + 1) = ?1
-                AND json ->> '$.answered.stop' = ?3 AND json ->> '$.answered.text' IS NOT NULL
-            LIMIT 1";
-        Ok(!self.rows(sql, params![agent, lead, stop], |_| Ok(()))?.is_empty())
+        self.one("SELECT 'g' || goal, json FROM baselines WHERE goal = ?", [goal.0])
     }
 }

@@ -8,7 +8,7 @@ use crate::{service::Service, world::*};
 #[derive(Clone, Debug)]
 pub(super) struct Job {
     pub goal: GoalId,
-    pub run: Run,
+    pub run: RoundNumber,
     pub for_judge: bool,
     agent: AgentId,
     /// The agent's count of upsets when the round began.
@@ -48,7 +48,7 @@ impl Auditor {
             Event::Usage { spend, .. } => {
                 let lead = engine.agent(agent).and_then(|agent| agent.lead.as_ref());
                 for goal in [Some(agent), lead].into_iter().filter_map(|agent| counting_goal(engine, agent?)) {
-                    self.charge(goal, spend.tokens);
+                    self.charge(goal, spend.tokens.0);
                 }
             }
             Event::TurnEnded { turn, outcome: Outcome::Completed, .. } if !self.held_turns.contains(turn.as_str()) => {
@@ -91,8 +91,8 @@ impl Auditor {
         let mut started = Vec::new();
         for effect in &step.effects {
             let (goal, run, for_judge) = match effect {
-                Effect::StartRound(plan) => (plan.goal, plan.run, false),
-                Effect::AskJudge { goal, run, .. } => {
+                Effect::StartRound(plan) => (plan.goal, plan.round, false),
+                Effect::AskJudge { goal, round: run, .. } => {
                     assert_eq!(passed, Some(*goal), "the judge was asked without a current pass");
                     (*goal, *run, true)
                 }
@@ -148,9 +148,9 @@ impl Auditor {
     fn state(&self, service: &Service) {
         for goal in service.goals.values() {
             let (usage, booked) =
-                (goal.usage(0), |book: &BTreeMap<GoalId, u64>| book.get(&goal.id).copied().unwrap_or(0));
+                (goal.usage(Duration::ZERO), |book: &BTreeMap<GoalId, u64>| book.get(&goal.id).copied().unwrap_or(0));
             assert_eq!(
-                (usage.tokens, usage.turns),
+                (usage.tokens.0, usage.turns),
                 (booked(&self.tokens), booked(&self.turns)),
                 "usage of {}",
                 goal.id

@@ -151,7 +151,7 @@ impl Schedule {
         let options = Options {
             judge: Some(self.dice.one_in(5)),
             max_turns: Some(self.dice.pick(&[2, 6])),
-            max_tokens: self.dice.pick(&[None, None, Some(150)]),
+            max_tokens: self.dice.pick(&[None, None, Some(Tokens(150))]),
             max_time: Some(self.dice.pick(&[MINUTE, 10 * MINUTE])),
             max_wait: Some(2 * MINUTE),
             ..checked()
@@ -163,7 +163,7 @@ impl Schedule {
         };
         self.step(format!("{caller:?} sets on {target:?}"), |engine, auditor| {
             let spec = engine.spec_for(HOST, &Options::default(), &options);
-            let replaced = engine.vet_set(&caller, &target, &options, &spec).ok().flatten();
+            let replaced = engine.validate_set(&caller, &target, &options, &spec).ok().flatten();
             auditor.untold = replaced.filter(|open| !open.duplicate).map(|open| open.goal);
             engine.set(&caller, &target, &options, spec, Vec::new()).ok();
         });
@@ -224,11 +224,11 @@ impl Schedule {
             return self.host.end(agent, Outcome::Completed, reply);
         }
         self.catch_up();
-        let stop = Stop { id: self.host.next_id(), turn: turn.into(), reply };
+        let stop = Stop { id: self.host.next_id(), turn: Some(turn.into()), reply };
         self.host.bot(agent).hook = Some(stop.clone());
         self.cut_off.retain(|other| other != agent);
         self.step(format!("{agent} stops: {stop:?}"), |engine, auditor| {
-            auditor.held(engine, agent, &stop.turn);
+            auditor.held(engine, agent, stop.turn.as_ref().unwrap());
             engine.stop(agent, stop);
         });
     }

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use lookout_core::{Event, Failure, Outcome, Spend, Status, Word, units};
-use lookout_protocol::{Error, Result, client};
+use lookout_core::{Event, Failure, Money, Outcome, Spend, Status, Tokens};
+use lookout_protocol::{Error, Result, client, request::ClientEvent};
 use lookout_ui::slash::{self, Slash};
 use serde_json::{Value, json};
 
@@ -91,8 +91,8 @@ impl Session {
         if std::mem::replace(&mut self.is_loaded, true) {
             return self.link.tell(Vec::new(), None);
         }
-        let nothing_spent = is_new.then_some(Spend { cost: Some(0), ..Spend::default() });
-        self.link.tell([Kind::Acp.introduce(folder), vec![Event::Idle]].concat(), nothing_spent);
+        let nothing_spent = is_new.then_some(Spend { cost: Some(Money::ZERO), ..Spend::default() });
+        self.link.tell([Kind::Acp.introduce(folder), vec![Event::Idle.into()]].concat(), nothing_spent);
     }
 
     pub(super) fn is_settled(&self) -> bool {
@@ -160,14 +160,14 @@ impl Session {
 
     pub(super) fn awaits_approval(&mut self, awaited: bool) {
         if self.turn.is_some() {
-            self.link.tell(vec![Event::Approval(awaited)], None);
+            self.link.tell(vec![Event::Approval(awaited).into()], None);
         }
     }
 
     pub(super) fn agent_updated(&mut self, update: &Value) {
         if let Some(usd) = update["cost"]["amount"].as_f64().filter(|_| update["cost"]["currency"] == "USD") {
             self.turn.iter_mut().for_each(|turn| turn.has_cost = true);
-            self.link.tell(Vec::new(), Some(Spend { cost: Some(units::nanodollars(usd)), ..Spend::default() }));
+            self.link.tell(Vec::new(), Some(Spend { cost: Some(Money::from_dollars(usd)), ..Spend::default() }));
         }
         let Some(turn) = &mut self.turn else { return };
         match update["sessionUpdate"].as_str() {
@@ -209,20 +209,17 @@ impl Session {
         let count = |name: &str| usage[name].as_u64().unwrap_or(0);
         let tokens =
             ["inputTokens", "cachedWriteTokens", "outputTokens"].map(count).into_iter().fold(0, u64::saturating_add);
-        let spend = Spend { tokens, cached_tokens: count("cachedReadTokens"), cost: None };
+        let spend = Spend { tokens: Tokens(tokens), cached_tokens: Tokens(count("cachedReadTokens")), cost: None };
         self.warned_of_cost |= turn.has_cost;
         self.reports_usage |= tokens > 0;
-        self.link.tell(
-            vec![Event::Usage { turn: Word::default(), spend }, thin::turn_ended(outcome, Some(turn.reply))],
-            None,
-        );
+        self.link.tell(vec![ClientEvent::Usage(spend), thin::turn_ended(outcome, Some(turn.reply))], None);
         open.answer = Some(answer);
     }
 
     pub(super) fn agent_died(&mut self, wire: &mut Wire) {
         self.link.set_takes_input(false);
         if self.turn.take().is_some() {
-            self.link.tell(vec![Event::Idle], None);
+            self.link.tell(vec![Event::Idle.into()], None);
         }
         let open = self.open.take().map(|open| open.id);
         for id in open.into_iter().chain(self.queued.drain(..).map(|prompt| prompt.id)) {

@@ -125,7 +125,7 @@ pub(super) fn snapshot(goal: Option<&GoalView>) -> Value {
         "lastReason": goal.reason,
         "tokenBudget": goal.limits.max_tokens,
         "tokensUsed": goal.budget_used.tokens,
-        "timeUsedSeconds": goal.working_ms / 1000,
+        "timeUsedSeconds": goal.working.as_secs(),
         "createdAtEpochSeconds": goal.created_at.as_second(),
         "updatedAtEpochSeconds": goal.updated_at.as_second(),
     })

@@ -97,8 +97,8 @@ fn bar(goal: &GoalView) -> Line<'static> {
     let (used, limits) = (&goal.budget_used, &goal.limits);
     let shares = [
         ("turns", Some(used.turns as f64 / limits.max_turns as f64)),
-        ("time", Some(used.working_ms as f64 / limits.max_time_ms as f64)),
-        ("tokens", limits.max_tokens.map(|max| used.tokens as f64 / max as f64)),
+        ("time", Some(used.working.div_duration_f64(limits.max_time))),
+        ("tokens", limits.max_tokens.map(|max| used.tokens.0 as f64 / max.0 as f64)),
         ("cost", limits.max_cost_usd.map(|max| used.cost_usd.unwrap_or(0.0) / max)),
     ];
     let (name, share) = shares
@@ -142,11 +142,8 @@ fn selected(frame: &mut Frame<'_>, area: Rect, goal: &GoalView, output: &str) {
     let height: usize = lines.iter().map(|line| line.width().div_ceil(area.width.max(1).into())).sum();
     let [facts, log] = Layout::vertical([Constraint::Max(height as u16 + 1), Constraint::Fill(1)]).areas(area);
     frame.render_widget(Paragraph::new(lines).wrap(Wrap { trim: true }).block(block), facts);
-    let took = goal
-        .last_check
-        .as_ref()
-        .map(|check| format!(", last run {}", units::duration(check.took_ms)))
-        .unwrap_or_default();
+    let took =
+        goal.last_check.as_ref().map(|check| format!(", last run {}", units::duration(check.took))).unwrap_or_default();
     let block =
         Block::new().borders(Borders::TOP).border_style(Style::new().dim()).title(format!(" check output{took} "));
     let output: Vec<&str> = output.lines().collect();

@@ -5,10 +5,10 @@ use std::{
     sync::LazyLock,
 };
 
+use lookout_core::{Output, text};
 use regex::bytes::{Regex, RegexBuilder};
-use serde::{Deserialize, Serialize};
 
-use crate::{tally::Tally, text};
+use crate::tally::Tally;
 
 const TAIL_LINES: usize = 60;
 const MAX_LINE_BYTES: usize = 1000;
@@ -44,17 +44,7 @@ pub(crate) fn pattern(source: &str) -> Regex {
     RegexBuilder::new(source).unicode(false).build().expect("a literal pattern compiles")
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Output {
-    pub lines: u64,
-    pub tail: Vec<String>,
-    /// The first lines that tell of a failure, each with its number from 0.
-    pub failures: Vec<(u64, String)>,
-    /// Equal for outputs that differ only in what is volatile, or in the order of their lines.
-    pub fingerprint: u64,
-}
-
+/// Reads the output of one run of a check.
 #[derive(Default)]
 pub struct OutputDigest {
     lines: u64,
@@ -101,9 +91,8 @@ impl OutputDigest {
         self.tally.push(line);
         let steady = VOLATILE.replace_all(line.as_bytes(), b"".as_slice());
         if !steady.is_empty() {
-            let hash = text::fingerprint(&String::from_utf8_lossy(&steady));
-            // A sum, because parallel tests report in any order. The mixing keeps swapped digits from cancelling out.
-            self.fingerprint = self.fingerprint.wrapping_add((hash ^ (hash >> 29)).wrapping_mul(0xbf58_476d_1ce4_e5b9));
+            // A sum, because parallel tests report in any order.
+            self.fingerprint = self.fingerprint.wrapping_add(lookout_workspace::content::short_hash(&steady));
         }
         if self.tail.len() == TAIL_LINES {
             self.tail.pop_front();
@@ -136,6 +125,10 @@ mod tests {
             ("2026-12-25T20:00:01.123Z failed", "2026-12-26T08:10:02.9Z failed"),
             ("Fri Dec 25 19:21:15 UTC 2026", "Fri Dec 25 19:21:17 UTC 2026"),
             ("at 1798226472123456789", "at 1798226473000000001"),
+            (
+                "2026-12-25T20:01:11Z FAILED tax in 0.13s (/tmp/pytest-1/x)",
+                "2026-12-25T20:02:11Z FAILED tax in 0.23s (/tmp/pytest-2/x)",
+            ),
             ("finished in 0.31s", "finished in 1m 12s"),
             ("FAIL [   0.004s] a", "FAIL [  10.120s] a"),
             ("wrote /tmp/.tmpAbC123/out", "wrote /tmp/.tmpZzZ999/out"),

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::LazyLock};
 
 use regex::bytes::Regex;
 
-use crate::output::pattern;
+use crate::excerpt::pattern;
 
 /// A runner, a line of its, and whether that line shows that a test ran. The first match counts.
 const SUMMARIES: [(&str, &str, bool); 14] = [

@@ -6,7 +6,8 @@
 
 use std::{fs, path::Path};
 
-use lookout_core::{Output, OutputDigest};
+use lookout_core::Output;
+use lookout_evidence::OutputDigest;
 
 /// A folder of recordings, the runner's name in warnings, and the words that tell what went wrong.
 const RUNNERS: [(&str, &str, &str); 7] = [

@@ -1,0 +1,227 @@
+//! What each row's JSON holds. Any change here is a new store format, and needs a migration.
+//!
+//! Times are milliseconds since the Unix epoch, lengths of time are milliseconds, and money is billionths of a dollar.
+
+use std::collections::BTreeMap;
+
+use lookout_core::{environment::Environment, state::*, *};
+use lookout_evidence::{Baseline, Watched};
+use lookout_workspace::protect::Seal;
+
+use super::{
+    ClientCursor,
+    convert::{AgentIdRecord, GoalIdRecord, Record, record_enum, record_struct},
+};
+
+record_struct!(MetaRecord for Meta { tag: String, last_goal: u32, last_message: u64, work_clock: u64 });
+
+// Agents. A hook of version 0.1 reads `answered.stop` and `answered.text` with SQL, so those two must stay.
+
+record_struct!(AgentRecord for Agent {
+    name: Option<String>,
+    lead: Option<AgentIdRecord>,
+    activity: u64,
+    own_folder: Option<String>,
+    turn_folder: Option<String>,
+    sandbox: AgentSandboxRecord,
+    asks_first: bool,
+    takes_input: bool,
+    barred: Option<String>,
+    turn: Option<TurnRecord>,
+    hold: Option<HoldRecord>,
+    counted_turn: Option<String>,
+    answered: Option<LastAnswerRecord>,
+    ended_turns: Vec<u64>,
+    repeating: bool,
+    calls: u32,
+    calls_to_repeat: u32,
+    own_goals_in_a_row: u32,
+    first_goal: Option<GoalIdRecord>,
+    gone: bool,
+} not_stored { goal, unsaved });
+record_enum!(AgentSandboxRecord for AgentSandbox { Unknown, None, Host(state: String) });
+record_struct!(TurnRecord for Turn {
+    id: String, asked: bool, used_tool: bool, awaits_approval: bool, cut_short: bool,
+});
+record_struct!(HoldRecord for Hold { stop: String, turn: String } not_stored { attached });
+record_struct!(LastAnswerRecord for LastAnswer { stop: String, text: Option<String>, goal: Option<GoalIdRecord> });
+record_struct!(ClientCursorRecord for ClientCursor { id: String, totals: Option<SpendRecord> });
+record_struct!(SpendRecord for Spend { tokens: u64, cached_tokens: u64, cost: Option<u64> });
+
+// Goals.
+
+record_struct!(GoalRecord for Goal {
+    id: GoalIdRecord,
+    host: String,
+    agent: Option<AgentIdRecord>,
+    name: Option<String>,
+    lead: Option<AgentIdRecord>,
+    folder: Option<String>,
+    spec: SpecRecord,
+    set_by: ActorRecord,
+    withheld: Vec<String>,
+    created_at: u64,
+    updated_at: u64,
+    warnings: Vec<String>,
+    note: Option<String>,
+    notes: Vec<NoteRecord>,
+    last_check: Option<CheckSummaryRecord>,
+    last_error: Option<String>,
+    phase: PhaseRecord,
+    ledger: LedgerRecord,
+    rules: RuleStateRecord,
+});
+record_struct!(SpecRecord for Spec {
+    text: String,
+    checks: Vec<String>,
+    judge: bool,
+    criteria: Option<String>,
+    protect: Vec<String>,
+    env: Vec<String>,
+    sandbox: SandboxChoiceRecord,
+    limits: LimitsRecord,
+});
+record_enum!(SandboxChoiceRecord for SandboxChoice { Agent, Workspace, None });
+record_struct!(LimitsRecord for Limits {
+    check_timeout: u64,
+    max_turns: u64,
+    max_time: u64,
+    max_tokens: Option<u64>,
+    max_cost: Option<u64>,
+    pending_exit: u8,
+    poll: u64,
+    max_wait: u64,
+    confirm: u32,
+    stuck_after: u32,
+});
+record_enum!(ActorRecord for Actor { Person, Agent(id: AgentIdRecord) });
+record_struct!(NoteRecord for Note { turn: u64, text: String });
+record_enum!(PhaseRecord for Phase {
+    Upcoming { until: u64 },
+    Working,
+    Stopping { until: u64 },
+    Due,
+    Checking { round: u64, puts_off_checks: bool },
+    Judging { round: u64 },
+    Sent { message: String, state: SendStateRecord },
+    Waiting(wait: WaitRecord),
+    Paused { reason: String, by: PausedByRecord },
+    Ended { ending: EndingRecord, reason: String, at: u64 },
+});
+record_enum!(SendStateRecord for SendState {
+    Queued, Retrying { why: String, until: u64 }, Stalled(why: String), Taken { until: u64 }, Ignored,
+});
+record_enum!(WaitRecord for Wait {
+    Pending { next: u64 }, Tasks, UsageLimit { until: u64 }, Retry { until: u64 }, Approval, NextTurn,
+});
+record_enum!(PausedByRecord for PausedBy { Agent, Person, Lookout });
+record_enum!(EndingRecord for Ending {
+    Met(decider: DeciderRecord), Blocked(decider: DeciderRecord), Stuck, Limited, Broken, Cleared,
+});
+record_enum!(DeciderRecord for Decider { Check, Judge, Report });
+record_struct!(LedgerRecord for Ledger {
+    total: UsageRecord, granted_at: UsageRecord, working_since: Option<u64>, at_last_turn: UsageRecord,
+});
+record_struct!(UsageRecord for Usage { turns: u64, tokens: u64, cached_tokens: u64, cost: Option<u64>, time: u64 });
+record_struct!(RuleStateRecord for RuleState {
+    last_round: u64,
+    first_check: FirstCheckRecord,
+    last_sent: Option<String>,
+    report: Option<ReportKindRecord>,
+    last_turn: Option<LastTurnRecord>,
+    row: Option<TurnRowRecord>,
+    progress: ProgressRecord,
+    errors_in_a_row: u32,
+    usage_limits_in_a_row: u32,
+    judge_faults_in_a_row: u32,
+    wait_ends: Option<u64>,
+    polling: bool,
+    approved: bool,
+});
+record_enum!(FirstCheckRecord for FirstCheck { NotRun, PassedAlready, Done });
+record_enum!(ReportKindRecord for ReportKind { Progress, Done, Blocked });
+record_struct!(LastTurnRecord for LastTurn {
+    id: String, ending: TurnEndingRecord, asked: bool, reply: Option<String>,
+});
+record_enum!(TurnEndingRecord for TurnEnding { Completed, Interrupted, Failed });
+record_struct!(ProgressRecord for Progress {
+    turns_without_tool: u32,
+    seen: Vec<u64>,
+    turns_in_seen_state: u32,
+    note_of_running_turn: Option<u64>,
+    note_of_last_turn: Option<u64>,
+    note_repeated: bool,
+    said_the_same_and_changed_nothing: bool,
+    turn_awaits_round: bool,
+});
+
+// What is kept beside a goal.
+
+record_struct!(EnvironmentRecord for Environment { variables: BTreeMap<String, String>, withheld: Vec<String> });
+record_struct!(BaselineRecord for Baseline {
+    protected: BTreeMap<String, SealRecord>, watched: BTreeMap<String, WatchedRecord>, knows_all_configs: bool,
+});
+record_struct!(SealRecord for Seal { hash: String, size: u64, raw_path: Option<Vec<u8>> });
+record_struct!(WatchedRecord for Watched { role: RoleRecord, hash: Option<String>, signature: u64 });
+record_enum!(RoleRecord for Role { Test, RunnerConfig, Script });
+
+// Turns, rounds and history. A check's output is in its log, and not in the store.
+
+record_struct!(TurnRowRecord for TurnRow {
+    number: u32,
+    turn: String,
+    ending: TurnEndingRecord,
+    asked: bool,
+    ended_at: u64,
+    tokens: u64,
+    cost: Option<u64>,
+    check: Option<CheckSummaryRecord>,
+    files_changed: Option<u64>,
+});
+record_struct!(RoundRecord for Round { stages: Vec<StageResultRecord> });
+record_enum!(StageResultRecord for StageResult {
+    Document { path: String },
+    Files(files: Option<FilesRecord>),
+    Tampering(files: Vec<TamperingRecord>),
+    Protected(violated: Vec<String>),
+    Checks { last: CheckRunRecord, idle_runners: Vec<String> },
+    Judge(verdict: Option<JudgeVerdictRecord>),
+});
+record_struct!(FilesRecord for Files { state: u64, changes: Option<ChangesRecord> });
+record_struct!(ChangesRecord for Changes { changed: u64, names: Vec<String>, deleted: u64 });
+record_struct!(TamperingRecord for Tampering { path: String, role: RoleRecord, appeared: bool });
+record_struct!(CheckRunRecord for CheckRun {
+    index: usize, repeat: u32, summary: CheckSummaryRecord,
+} not_stored { output });
+record_struct!(CheckSummaryRecord for CheckSummary { end: CheckEndRecord, took: u64, log: String });
+record_enum!(CheckEndRecord for CheckEnd { Exited(code: i32), Signalled(signal: i32), TimedOut });
+record_enum!(JudgeVerdictRecord for JudgeVerdict { Done, Continue, Blocked });
+record_struct!(HistoryEntryRecord for HistoryEntry {
+    at: u64,
+    goal: GoalIdRecord,
+    agent: Option<AgentIdRecord>,
+    name: Option<String>,
+    event: String,
+    status: StatusRecord,
+    reason: String,
+});
+record_enum!(StatusRecord for Status { Active, Waiting, Paused, Met, Blocked, Stuck, Limited, Broken, Cleared });
+
+// The outbox.
+
+record_struct!(MessageRecord for Message {
+    id: String, agent: AgentIdRecord, goal: Option<GoalIdRecord>, body: BodyRecord,
+});
+record_enum!(BodyRecord for Body {
+    Continue { text: String },
+    Interrupt { turn: String },
+    Withdraw { message: String },
+    News(news: NewsRecord),
+    Notice(notice: NoticeRecord),
+});
+record_struct!(NewsRecord for News {
+    about: Option<AgentIdRecord>, status: String, line: String, reply: Option<String>, released_turn: Option<String>,
+});
+record_struct!(NoticeRecord for Notice {
+    name: Option<String>, status: StatusRecord, reason: String, done_when: String, warnings: Vec<String>, text: String,
+});
