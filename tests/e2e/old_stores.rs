@@ -5,6 +5,7 @@
 mod contents;
 mod fixture;
 mod hosts;
+mod migration;
 mod scripted;
 
 use std::{fs, path::Path};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
-use lookout_core::{Money, SandboxChoice, Tokens, units};
+use lookout_core::{Money, SandboxChoice, Tokens};
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     let text = text.trim().to_lowercase();

@@ -76,7 +76,11 @@ impl Auditor {
 
     /// Ends a job, and says whether it was still wanted.
     pub(super) fn finish(&mut self, job: &Job) -> bool {
-        let running = self.jobs.extract_if(.., |other| (other.goal, other.run) == (job.goal, job.run)).count() > 0;
+        let running = self
+            .jobs
+            .extract_if(.., |other| (other.goal, other.run, other.for_judge) == (job.goal, job.run, job.for_judge))
+            .count()
+            > 0;
         assert!(!running || job.upsets == self.upsets_of(&job.agent), "an overtaken round was not stopped");
         running
     }
