@@ -6,13 +6,10 @@ use lookout_check::Wrapper;
 use lookout_core::{Delivery, Message, naming::Candidate};
 use tokio::{sync::mpsc, task::spawn_local};
 
-use crate::{Follow, HostHandle, Link, Permit, Report, handle::Request, port::Port};
+use crate::{Backoff, Follow, HostHandle, Link, Permit, Report, handle::Request, port::Port};
 
-/// An agent's log is followed at least this long, so that the command that asked for it can store its goal.
-pub(crate) const FOLLOWED_AT_LEAST: Duration = Duration::from_secs(120);
 const QUEUED_REQUESTS: usize = 1024;
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
+const RETRIES: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
 
 /// Why a message was not delivered.
 #[derive(Debug)]
@@ -31,7 +28,10 @@ pub(crate) struct Attempt<'a> {
     pub is_retry: bool,
 }
 
+/// A running connection to one daemon. It lives on a thread of its own, where requests are served concurrently.
 pub(crate) trait Host: 'static {
+    fn port(&self) -> &Port;
+
     /// Reports events for as long as the host is attached.
     async fn run(self: Rc<Self>);
 
@@ -67,40 +67,47 @@ pub(crate) fn start<H: Host>(port: Port, make: impl FnOnce(Port) -> H + Send + '
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     std::thread::Builder::new().name("host".into()).spawn(move || {
         tokio::task::LocalSet::new().block_on(&runtime, async {
-            let host = Rc::new(make(port.clone()));
+            let host = Rc::new(make(port));
             spawn_local(host.clone().run());
             while let Some(request) = inbox.recv().await {
-                spawn_local(serve(host.clone(), port.clone(), request));
+                spawn_local(serve(host.clone(), request));
             }
         });
     })?;
     Ok(HostHandle(requests))
 }
 
-async fn serve<H: Host>(host: Rc<H>, port: Port, request: Request) {
+async fn serve<H: Host>(host: Rc<H>, request: Request) {
     // A reply that nobody takes belongs to a caller whose deadline has passed.
     match request {
         Request::Sync(reply) => {
             host.sync().await;
-            port.report(Report::Barrier(reply)).await;
+            host.port().report(Report::Barrier(reply)).await;
         }
         Request::Follow(follow, reply) => {
             host.follow(follow).await;
-            port.report(Report::Barrier(reply)).await;
+            host.port().report(Report::Barrier(reply)).await;
         }
         Request::Keep(agents) => host.keep(agents).await,
-        Request::List(reply) => drop(reply.send(host.list().await)),
-        Request::Link(reply) => drop(reply.send(host.link().await)),
-        Request::Wrapper { sandbox, folder, reply } => drop(reply.send(host.wrapper(&sandbox, &folder))),
+        Request::List(reply) => {
+            let _ = reply.send(host.list().await);
+        }
+        Request::Link(reply) => {
+            let _ = reply.send(host.link().await);
+        }
+        Request::Wrapper { sandbox, folder, reply } => {
+            let _ = reply.send(host.wrapper(&sandbox, &folder));
+        }
         Request::Send { message, permit, in_doubt } => {
-            deliver(&host, &port, Attempt { message: &message, permit: &permit, in_doubt, is_retry: false }).await;
+            deliver(&host, Attempt { message: &message, permit: &permit, in_doubt, is_retry: false }).await;
         }
     }
 }
 
-async fn deliver<H: Host>(host: &Rc<H>, port: &Port, attempt: Attempt<'_>) {
-    let report = |delivery| port.report(Report::Delivery { message: attempt.message.id.clone(), delivery });
-    let (mut pause, mut last_trouble) = (FIRST_RETRY, None);
+async fn deliver<H: Host>(host: &Rc<H>, attempt: Attempt<'_>) {
+    let report = |delivery| host.port().report(Report::Delivery { message: attempt.message.id.clone(), delivery });
+    let mut backoff = RETRIES;
+    let mut last_trouble = None;
     while !attempt.permit.is_revoked() {
         let trouble = match host.send(Attempt { is_retry: last_trouble.is_some(), ..attempt }).await {
             _ if attempt.permit.is_revoked() => return,
@@ -117,7 +124,7 @@ async fn deliver<H: Host>(host: &Rc<H>, port: &Port, attempt: Attempt<'_>) {
             last_trouble = Some(trouble);
         }
         tokio::select! {
-            () = tokio::time::sleep(pause) => pause = (pause * 2).min(LONGEST_RETRY),
+            () = tokio::time::sleep(backoff.next_pause()) => {}
             () = host.reconnected() => {}
             () = attempt.permit.revoked() => {}
         }

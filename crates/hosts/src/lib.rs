@@ -2,27 +2,34 @@
 //! core's messages into that daemon's calls. None holds a goal rule.
 
 pub mod agent;
+mod backoff;
 pub mod caller;
 pub mod codex;
+mod cursor;
 mod driver;
+mod followed;
 mod handle;
 pub mod hook;
+mod json;
 pub mod jsonl;
 mod lines;
 pub mod opencode;
 mod permit;
 mod port;
 pub mod setup;
+mod summary;
 pub mod thin;
 mod wake;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use lookout_core::{Capabilities, Time};
 use lookout_protocol::Home;
 use tokio::sync::mpsc;
 
 pub use crate::{
+    backoff::Backoff,
+    cursor::Cursors,
     handle::{Follow, HostHandle, Link},
     permit::Permit,
     port::{Batch, Report},
@@ -44,8 +51,13 @@ pub struct Offline {
     pub stop_matters: fn(home: &Home, agent: &str, lead: Option<&str>, stop: &str) -> bool,
 }
 
-/// A host's stored places in its logs, by a key of its own choosing.
-pub type Cursors = HashMap<String, String>;
+/// The schema of each kind of cursor that a host stores.
+pub fn cursor_schemas() -> BTreeMap<&'static str, schemars::Schema> {
+    [agent::cursor_schemas(), codex::cursor_schemas(), jsonl::cursor_schemas(), opencode::cursor_schemas()]
+        .concat()
+        .into_iter()
+        .collect()
+}
 
 /// The time as the core counts it.
 pub fn now() -> Time {
@@ -86,14 +98,24 @@ impl HostConfig {
         if let Self::Codex(config) = self { Some((config.find_program(None), codex::TESTED_VERSION)) } else { None }
     }
 
+    /// Says why a stored cursor of this host cannot be read.
+    pub fn check_cursor(&self, key: &str, value: &str) -> Result<(), String> {
+        match self {
+            Self::Agent(_) => agent::check_cursor(key, value),
+            Self::Codex(_) => codex::check_cursor(value),
+            Self::Jsonl(_) => jsonl::check_cursor(value),
+            Self::OpenCode(_) => opencode::check_cursor(value),
+        }
+    }
+
     /// Starts the host on a thread of its own, so that a slow one holds up nothing else. It stops with its handle.
     pub fn start(&self, name: &str, cursors: Cursors, reports: mpsc::Sender<Report>) -> std::io::Result<HostHandle> {
-        let port = port::Port::new(name, reports);
+        let port = port::Port::new(name, cursors, reports);
         match self.clone() {
-            Self::Agent(config) => driver::start(port, move |port| agent::Daemon::new(config, &cursors, port)),
-            Self::Codex(config) => driver::start(port, move |port| codex::Codex::new(config, &cursors, port)),
-            Self::Jsonl(config) => driver::start(port, move |port| jsonl::Jsonl::new(config, &cursors, port)),
-            Self::OpenCode(config) => driver::start(port, move |port| opencode::OpenCode::new(config, &cursors, port)),
+            Self::Agent(config) => driver::start(port, move |port| agent::Daemon::new(config, port)),
+            Self::Codex(config) => driver::start(port, move |port| codex::Codex::new(config, port)),
+            Self::Jsonl(config) => driver::start(port, move |port| jsonl::Jsonl::new(config, port)),
+            Self::OpenCode(config) => driver::start(port, move |port| opencode::OpenCode::new(config, port)),
         }
     }
 }

@@ -1,16 +1,29 @@
-//! Reads whole lines from a growing file, in bounded memory, from a position that can be stored.
+//! Reads whole lines in bounded memory: from a stream, or from a position in a growing file.
 
 use std::{fs::File, io, os::unix::fs::FileExt};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::io::AsyncRead;
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 pub(crate) const MAX_LINE_BYTES: usize = 16 * 1024 * 1024;
 /// How much one call reads, unless a single line is longer.
 const CHUNK_BYTES: usize = 256 * 1024;
+const STREAM_BUFFER_BYTES: usize = 64 * 1024;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+/// The lines of a stream, as bytes. A line that is too long is an error, and a cancelled read loses no part of one.
+pub(crate) fn of_stream<R: AsyncRead>(stream: R, max_bytes: usize) -> FramedRead<R, AnyDelimiterCodec> {
+    FramedRead::with_capacity(
+        stream,
+        AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), max_bytes),
+        STREAM_BUFFER_BYTES,
+    )
+}
+
+/// A place in a file. It is a part of stored cursors, and so of the store's format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Position {
     pub offset: u64,
     /// How many lines lie before the offset.
@@ -19,6 +32,7 @@ pub(crate) struct Position {
     skipping: bool,
 }
 
+/// One line of a file, without the space around it.
 pub(crate) struct Line<'a> {
     pub number: u64,
     /// `None` for a line over [`MAX_LINE_BYTES`].

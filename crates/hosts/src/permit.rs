@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 /// How long a revocation waits for a write that has begun. A write to a local file or socket takes microseconds.
 const WRITE_ENDS_WITHIN: Duration = Duration::from_millis(10);
 
-/// Leave to send one message. Once [`Permit::revoke`] has returned, no write of that message begins.
+/// Permission to send one message. Once [`Permit::revoke`] has returned, no write of that message begins.
 #[derive(Clone, Debug, Default)]
 pub struct Permit(Arc<State>);
 
@@ -39,7 +39,8 @@ impl Permit {
 
     pub(crate) fn begin_write(&self) -> Option<Writing<'_>> {
         self.0.writing.store(true, Ordering::SeqCst);
-        Some(Writing(self)).filter(|_| !self.is_revoked())
+        let writing = Writing(self);
+        if self.is_revoked() { None } else { Some(writing) }
     }
 
     pub(crate) fn is_revoked(&self) -> bool {

@@ -13,28 +13,32 @@ use tokio::sync::Notify;
 
 pub(crate) const SLOW_POLL: Duration = Duration::from_secs(1);
 
+/// Watches files, and wakes the one reader that waits for them.
 #[derive(Default)]
 pub(crate) struct Wake {
     hint: Arc<Notify>,
     watcher: RefCell<Option<RecommendedWatcher>>,
-    /// How the names of the files that matter begin.
-    name: OsString,
+    /// How the names of the files that matter begin, unless all matter.
+    prefix: Option<OsString>,
 }
 
 impl Wake {
     /// For a watch on a folder that the file shares with others. Its rotated copies count as it does.
     pub(crate) fn for_file(path: &Path) -> Self {
         // A link may lead to any of them.
-        Self { name: path.file_name().filter(|_| !path.is_symlink()).unwrap_or_default().into(), ..Self::default() }
+        let prefix = if path.is_symlink() { None } else { path.file_name().map(Into::into) };
+        Self { prefix, ..Self::default() }
     }
 
     /// Whether the watch is in place. A path that does not exist yet, or a system out of watches, leaves the poll.
     pub(crate) fn watch(&self, path: &Path) -> bool {
         let mut watcher = self.watcher.borrow_mut();
         if watcher.is_none() {
-            let (hint, name) = (self.hint.clone(), self.name.clone());
-            let is_other = move |path: &PathBuf| {
-                path.file_name().is_some_and(|other| !other.as_encoded_bytes().starts_with(name.as_encoded_bytes()))
+            let hint = self.hint.clone();
+            let prefix = self.prefix.clone();
+            let is_other = move |path: &PathBuf| match (path.file_name(), &prefix) {
+                (Some(name), Some(prefix)) => !name.as_encoded_bytes().starts_with(prefix.as_encoded_bytes()),
+                _ => false,
             };
             let on_event = move |event: notify::Result<notify::Event>| {
                 if !event.is_ok_and(|event| !event.paths.is_empty() && event.paths.iter().all(&is_other)) {

@@ -1,6 +1,7 @@
 //! What only the `agent` daemon has, against its stand-in.
 
 mod bots;
+mod cursors;
 mod link;
 mod messages;
 

@@ -3,62 +3,86 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use lookout_core::{AgentId, Event, Failure, Message, Outcome, Profile, Reading, Time};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::{
     Config,
-    wire::{self, Entry},
+    stored::{self, BotRecord, LOG_KEY, LogRecord},
+    wire::{BotEvent, Entry, EventKind},
 };
-use crate::{Batch, Cursors};
+use crate::{
+    cursor::Stored,
+    port::{BatchWriter, Port},
+};
 
-const LOG_KEY: &str = "log";
-const BOT_KEY: &str = "bot:";
 /// Of one bot. The oldest is forgotten first, since its end may have been pruned.
 const MAX_WAITING: usize = 256;
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-struct Log {
-    store: String,
-    cursor: u64,
+/// How far the daemon's log has been read.
+#[derive(Clone, Default)]
+pub(super) struct Log {
+    /// The identity of the store that the log is in, if the daemon gives one.
+    pub store: Option<String>,
+    pub cursor: u64,
     /// It has been read to its end once, so what follows is no history.
-    attached: bool,
+    pub attached: bool,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Bot {
-    name: String,
-    last_turn: u64,
-    running: Option<u64>,
+/// What is remembered of one bot.
+#[derive(Clone, Default)]
+pub(super) struct Bot {
+    pub name: String,
+    pub last_turn: u64,
+    pub running: Option<u64>,
     /// Submissions that have not started, by number, with their request id where they are lookout's.
-    waiting: BTreeMap<u64, Option<String>>,
+    pub waiting: BTreeMap<u64, Option<String>>,
     /// The submission that lookout last took back.
-    withdrawn: Option<u64>,
+    pub withdrawn: Option<u64>,
 }
 
+/// The daemon's bots as of the cursor, and what the service has not been told of them yet.
 pub(super) struct Bots {
     host: String,
     config: Config,
     log: Log,
-    stored_log: Log,
     bots: HashMap<u64, Bot>,
     ids: HashMap<String, u64>,
+    /// Bots whose cursors could not be read. The next listing says whether they still exist.
+    unreadable: Vec<u64>,
     events: Vec<(AgentId, Event)>,
     unsaved: HashSet<u64>,
 }
 
 impl Bots {
-    pub(super) fn new(host: &str, config: Config, cursors: &Cursors) -> Self {
-        let log: Log = cursors.get(LOG_KEY).and_then(|log| serde_json::from_str(log).ok()).unwrap_or_default();
-        let stored = cursors
-            .iter()
-            .filter_map(|(key, bot)| Some((key.strip_prefix(BOT_KEY)?.parse().ok()?, serde_json::from_str(bot).ok()?)));
-        let bots: HashMap<u64, Bot> = stored.collect();
+    pub(super) fn restore(config: Config, port: &mut Port) -> Self {
+        let log = match port.restore::<LogRecord>(LOG_KEY) {
+            Stored::Found(record) => record.into(),
+            Stored::Missing => Log::default(),
+            Stored::Unreadable => {
+                port.summarize_until_current();
+                Log { attached: true, ..Log::default() }
+            }
+        };
+        let mut bots = HashMap::new();
+        let mut unreadable = Vec::new();
+        for key in port.cursor_keys() {
+            let Some(id) = stored::bot_of_key(&key) else { continue };
+            if let Stored::Found(record) = port.restore::<BotRecord>(&key) {
+                bots.insert(id, Bot::from(record));
+            } else {
+                unreadable.push(id);
+            }
+        }
         let ids = bots.iter().map(|(id, bot)| (bot.name.clone(), *id)).collect();
-        let (events, unsaved) = Default::default();
-        Self { host: host.into(), config, stored_log: log.clone(), log, bots, ids, events, unsaved }
+        Self {
+            host: port.name().into(),
+            config,
+            log,
+            bots,
+            ids,
+            unreadable,
+            events: Vec::new(),
+            unsaved: HashSet::new(),
+        }
     }
 
     pub(super) fn cursor(&self) -> u64 {
@@ -86,25 +110,35 @@ impl Bots {
         self.log.attached = true;
     }
 
-    pub(super) fn take_batch(&mut self, reading: Reading) -> Batch {
-        let bot = |id| (format!("{BOT_KEY}{id}"), self.bots.get(&id).and_then(|bot| serde_json::to_string(bot).ok()));
-        let mut cursors: Vec<_> = self.unsaved.drain().map(bot).collect();
-        if self.log != self.stored_log {
-            self.stored_log = self.log.clone();
-            cursors.push((LOG_KEY.into(), serde_json::to_string(&self.log).ok()));
+    /// Moves the new events into the batch, with the cursors that have changed.
+    pub(super) fn write_to(&mut self, batch: &mut BatchWriter<'_>) {
+        for (agent, event) in self.events.drain(..) {
+            batch.push(agent, event);
         }
-        Batch { host: self.host.as_str().into(), events: std::mem::take(&mut self.events), cursors, reading }
+        for id in self.unsaved.drain() {
+            match self.bots.get(&id) {
+                Some(bot) => batch.save_cursor(&stored::bot_key(id), &BotRecord::from(bot.clone())),
+                None => batch.forget_cursor(&stored::bot_key(id)),
+            }
+        }
+        batch.save_cursor(LOG_KEY, &LogRecord::from(self.log.clone()));
     }
 
     /// Takes in the listing that precedes a follow, and says whether it is of another store than the last one.
-    pub(super) fn meet(&mut self, store: &str, listed: &[Entry]) -> bool {
+    pub(super) fn take_listing(&mut self, store: Option<&str>, listed: &[Entry]) -> bool {
         // Within a store no id changes its name, which is the only sign that a daemon without an identity gives.
         let renamed = listed.iter().any(|entry| self.bots.get(&entry.id).is_some_and(|bot| bot.name != entry.name));
-        let is_other = renamed || (!self.log.store.is_empty() && self.log.store != store);
+        let is_other = renamed || (self.log.store.is_some() && self.log.store.as_deref() != store);
         if is_other {
             self.log = Log::default();
         }
-        self.log.store = store.into();
+        self.log.store = store.map(Into::into);
+        for id in std::mem::take(&mut self.unreadable) {
+            if is_other || listed.iter().all(|entry| entry.id != id) {
+                self.unsaved.insert(id);
+                self.emit(id, Event::Deleted);
+            }
+        }
         self.keep_only(if is_other { &[] } else { listed });
         listed.iter().for_each(|entry| self.announce(entry, None));
         is_other
@@ -142,57 +176,65 @@ impl Bots {
     }
 
     /// `reply` is that of a turn which this event completes.
-    pub(super) fn apply(&mut self, event: &Value, reply: Option<String>) {
-        if let Some(cursor) = event["cursor"].as_u64() {
+    pub(super) fn apply(&mut self, cursor: Option<u64>, event: Option<BotEvent>, reply: Option<String>) {
+        if let Some(cursor) = cursor {
             if cursor <= self.log.cursor {
                 return;
             }
             self.log.cursor = cursor;
         }
-        self.translate(event, reply);
+        let Some(BotEvent { bot, kind }) = event else { return };
+        if let EventKind::Created { entry, at } = &kind {
+            self.announce(entry, *at);
+        }
+        if let Some(&id) = self.ids.get(&bot) {
+            self.translate(id, kind, reply);
+        }
     }
 
-    /// `None` is an event that lacks what it needs, or that is about no known bot.
-    fn translate(&mut self, event: &Value, reply: Option<String>) -> Option<()> {
-        let (kind, data, turn) = (event["event"].as_str()?, &event["data"], event["turn"].as_u64());
-        if matches!(kind, "created" | "forked") {
-            self.announce(&Entry::read(&event["bot"], data)?, event["written_ms"].as_u64().map(Time::from_millis));
-        }
-        let id = *self.ids.get(event["bot"].as_str()?)?;
-        let ours = data["request_id"].as_str().filter(|id| id.starts_with(Message::ID_PREFIX)).map(String::from);
-        match kind {
-            "deleted" => self.forget(id),
-            "queued" => {
-                let waiting = &mut self.change(id)?.waiting;
-                waiting.insert(wire::submission(event)?, ours);
-                if waiting.len() > MAX_WAITING {
-                    waiting.pop_first();
+    fn translate(&mut self, id: u64, event: EventKind, reply: Option<String>) {
+        let if_ours = |request_id: Option<String>| request_id.filter(|id| id.starts_with(Message::ID_PREFIX));
+        match event {
+            EventKind::Created { .. } => {}
+            EventKind::Deleted => self.forget(id),
+            EventKind::Queued { submission, request_id } => {
+                let Some(bot) = self.change(id) else { return };
+                bot.waiting.insert(submission, if_ours(request_id));
+                if bot.waiting.len() > MAX_WAITING {
+                    bot.waiting.pop_first();
                 }
             }
-            "accepted" => self.start_turn(id, turn?, ours, data["workspace"].as_str().map(Into::into)),
-            "steered" => drop(self.change(id)?.waiting.remove(&data["message"].as_u64()?)),
-            "message_ended" => drop(self.change(id)?.waiting.remove(&wire::submission(event)?)),
-            "tool_started" => {
-                let tool = data["name"].as_str().unwrap_or_default().into();
-                self.tell(id, Event::ToolCalled { turn: turn?.to_string().into(), tool });
+            EventKind::Dequeued { submission } => {
+                self.dequeue(id, submission);
             }
-            "usage" => self.tell(id, Event::Usage { turn: turn?.to_string().into(), spend: wire::spend(data) }),
-            "turn_waiting" if !matches!(data["approval"], Value::Null | Value::Bool(false)) => {
-                self.tell(id, Event::Approval(true));
+            EventKind::TurnStarted { turn, request_id, folder } => {
+                self.start_turn(id, turn, if_ours(request_id), folder)
             }
-            "turn_paced" => self.tell(id, Event::Paced(Some(Time::from_millis(data["resume_at_ms"].as_u64()?)))),
-            "turn_resumed" => [Event::Approval(false), Event::Paced(None)].into_iter().for_each(|it| self.tell(id, it)),
-            "turn_finished" => {
+            EventKind::ToolStarted { turn, tool } => {
+                self.emit(id, Event::ToolCalled { turn: turn.to_string().into(), tool: tool.into() });
+            }
+            EventKind::Usage { turn, spend } => self.emit(id, Event::Usage { turn: turn.to_string().into(), spend }),
+            EventKind::AwaitsApproval => self.emit(id, Event::Approval(true)),
+            EventKind::Paced { until } => self.emit(id, Event::Paced(Some(until))),
+            EventKind::Resumed => {
+                self.emit(id, Event::Approval(false));
+                self.emit(id, Event::Paced(None));
+            }
+            EventKind::TurnFinished { turn, ending } => {
                 // An earlier daemon also says this of a submission that never became a turn.
-                let never_started = self.change(id)?.waiting.remove(&turn?).is_some();
-                let outcome = wire::outcome(data)?;
-                if !never_started || outcome == Outcome::Completed {
-                    self.end_turn(id, turn?, outcome, reply);
+                let never_started = self.dequeue(id, turn);
+                if let Some(outcome) = ending.outcome()
+                    && (!never_started || outcome == Outcome::Completed)
+                {
+                    self.end_turn(id, turn, outcome, reply);
                 }
             }
-            _ => {}
         }
-        Some(())
+    }
+
+    /// Says whether the submission was waiting.
+    fn dequeue(&mut self, id: u64, submission: u64) -> bool {
+        self.change(id).is_some_and(|bot| bot.waiting.remove(&submission).is_some())
     }
 
     fn announce(&mut self, entry: &Entry, created_at: Option<Time>) {
@@ -207,22 +249,23 @@ impl Bots {
         // A creator that is gone is no lead: its id might come to mean a bot of another store.
         let lead = entry.creator.filter(|creator| self.bots.contains_key(creator)).map(|creator| self.agent(creator));
         let (name, folder) = (Some(entry.name.clone()), entry.folder.clone());
-        self.tell(entry.id, Event::Seen(Box::new(Profile { name, lead, folder, created_at, ..Profile::default() })));
-        self.tell(entry.id, self.config.rights(entry.id, &entry.name));
+        self.emit(entry.id, Event::Seen(Box::new(Profile { name, lead, folder, created_at, ..Profile::default() })));
+        self.emit(entry.id, self.config.rights(entry.id, &entry.name));
     }
 
     fn forget(&mut self, id: u64) {
         let Some(bot) = self.bots.remove(&id) else { return };
         self.ids.remove(&bot.name);
         self.unsaved.insert(id);
-        self.tell(id, Event::Deleted);
+        self.emit(id, Event::Deleted);
     }
 
     fn start_turn(&mut self, id: u64, turn: u64, message: Option<String>, folder: Option<String>) {
         let Some(bot) = self.change(id) else { return };
         let message = bot.waiting.remove(&turn).flatten().or(message);
-        (bot.last_turn, bot.running) = (bot.last_turn.max(turn), Some(turn));
-        self.tell(id, Event::TurnStarted { turn: turn.to_string().into(), message, folder });
+        bot.last_turn = bot.last_turn.max(turn);
+        bot.running = Some(turn);
+        self.emit(id, Event::TurnStarted { turn: turn.to_string().into(), message, folder });
     }
 
     pub(super) fn end_turn(&mut self, id: u64, turn: u64, mut outcome: Outcome, reply: Option<String>) {
@@ -234,20 +277,21 @@ impl Bots {
             let message = "its prompt was withdrawn as it started".into();
             outcome = Outcome::Failed { failure: Failure::Transient, message };
         }
-        self.tell(id, Event::TurnEnded { turn: turn.to_string().into(), outcome, reply });
+        self.emit(id, Event::TurnEnded { turn: turn.to_string().into(), outcome, reply });
     }
 
+    /// The bot, whose cursor is then saved with the next batch.
     fn change(&mut self, id: u64) -> Option<&mut Bot> {
-        self.bots.get_mut(&id).inspect(|_| {
-            self.unsaved.insert(id);
-        })
+        let bot = self.bots.get_mut(&id)?;
+        self.unsaved.insert(id);
+        Some(bot)
     }
 
     fn agent(&self, id: u64) -> AgentId {
         AgentId::new(&self.host, &id.to_string())
     }
 
-    fn tell(&mut self, id: u64, event: Event) {
+    fn emit(&mut self, id: u64, event: Event) {
         self.events.push((self.agent(id), event));
     }
 }

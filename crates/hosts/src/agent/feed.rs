@@ -1,14 +1,15 @@
 //! A connection that follows the log of every bot.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::timeout;
 
 use super::{
-    connection::{ANSWERS_WITHIN, Connection, Lost, Refused},
-    wire::KINDS,
+    connection::{ANSWERS_WITHIN, Connection, Lost},
+    wire::{KINDS, Line},
 };
 use crate::Permit;
 
+/// A `follow` request, and the connection on which its events come.
 pub(super) struct Feed {
     pub connection: Connection,
     after: u64,
@@ -28,19 +29,19 @@ impl Feed {
         if self.filtered {
             request["kinds"] = json!(KINDS);
         }
-        self.connection.write(request, &Permit::default()).await.map(drop)
+        self.connection.write(request, &Permit::default()).await?;
+        Ok(())
     }
 
     /// The next line of a replay, which the daemon owes without delay.
-    pub(super) async fn replayed(&mut self) -> Result<Value, Lost> {
+    pub(super) async fn replayed(&mut self) -> Result<Line, Lost> {
         let line = timeout(ANSWERS_WITHIN, self.connection.read()).await??;
-        match Refused::of(&line).filter(|_| line["event"].is_null()) {
-            Some(refused) if self.filtered && matches!(&*refused.code, "invalid_request" | "invalid_follow_kinds") => {
-                self.filtered = false;
-                self.ask().await?;
+        if let Line::Reply { reply: Err(refused), .. } = &line {
+            if !self.filtered || !matches!(&*refused.code, "invalid_request" | "invalid_follow_kinds") {
+                return Err(Lost::Broken(format!("cannot follow the log: {refused}")));
             }
-            Some(refused) => return Err(Lost::Broken(format!("cannot follow the log: {refused}"))),
-            None => {}
+            self.filtered = false;
+            self.ask().await?;
         }
         Ok(line)
     }
@@ -49,11 +50,11 @@ impl Feed {
     pub(super) async fn end(mut self) -> Result<u64, Lost> {
         let mut last = self.after;
         loop {
-            let line = self.replayed().await?;
-            if line["event"] == "follow_live" {
-                return Ok(last);
+            match self.replayed().await? {
+                Line::Live(_) => return Ok(last),
+                Line::Event { cursor: Some(cursor), .. } => last = last.max(cursor),
+                _ => {}
             }
-            last = last.max(line["cursor"].as_u64().unwrap_or(0));
         }
     }
 }

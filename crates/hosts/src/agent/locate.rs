@@ -7,6 +7,7 @@ use std::{
 
 use super::connection::Lost;
 
+/// The path that leads to a daemon.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
     Socket(PathBuf),

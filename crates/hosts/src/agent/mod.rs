@@ -8,10 +8,11 @@ mod locate;
 mod sandbox;
 mod send;
 mod session;
+mod stored;
 mod wire;
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::RefCell,
     path::PathBuf,
     rc::Rc,
     time::{Duration, Instant},
@@ -22,9 +23,14 @@ use lookout_core::{Capabilities, Reading};
 use tokio::{sync::watch, time::timeout};
 
 pub use self::locate::Place;
-use self::{bots::Bots, calls::Calls, connection::Lost};
+use self::{
+    bots::Bots,
+    calls::Calls,
+    connection::Lost,
+    stored::{BotRecord, LOG_KEY, LogRecord},
+};
 use crate::{
-    Cursors, Link, Report,
+    Backoff, Link, cursor,
     driver::{Attempt, Host, Undelivered},
     port::Port,
 };
@@ -39,6 +45,15 @@ const LONGEST_RECONNECT: Duration = Duration::from_secs(5);
 /// A daemon that keeps one `sync` waiting this long without headway is not waited for until it has answered.
 const PATIENCE: Duration = Duration::from_secs(2);
 
+pub(crate) fn cursor_schemas() -> Vec<(&'static str, schemars::Schema)> {
+    vec![("agent.log", cursor::schema::<LogRecord>()), ("agent.bot", cursor::schema::<BotRecord>())]
+}
+
+pub(crate) fn check_cursor(key: &str, value: &str) -> Result<(), String> {
+    if key == LOG_KEY { cursor::check::<LogRecord>(value) } else { cursor::check::<BotRecord>(value) }
+}
+
+/// Where one daemon is, and how its bots' checks are confined.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     pub place: Place,
@@ -67,6 +82,7 @@ impl Config {
     }
 }
 
+/// What the task that reads the log shares with those that serve requests.
 #[derive(Default)]
 struct State {
     /// Present from when the log has been read to its end until the connection is lost.
@@ -80,21 +96,19 @@ struct State {
     stalled: bool,
 }
 
+/// Follows the daemon's log over one connection, and makes requests over another.
 pub(crate) struct Daemon {
     config: Config,
     port: Port,
     bots: RefCell<Bots>,
-    /// What the service was last told.
-    reading: Cell<Reading>,
     state: watch::Sender<State>,
     detail: RefCell<String>,
 }
 
 impl Daemon {
-    pub(crate) fn new(config: Config, cursors: &Cursors, port: Port) -> Self {
+    pub(crate) fn new(config: Config, mut port: Port) -> Self {
         Self {
-            bots: Bots::new(port.name(), config.clone(), cursors).into(),
-            reading: Cell::default(),
+            bots: Bots::restore(config.clone(), &mut port).into(),
             state: watch::Sender::default(),
             detail: format!("connecting to the daemon of {}", config.place.path().display()).into(),
             config,
@@ -102,15 +116,15 @@ impl Daemon {
         }
     }
 
-    /// Only `run` reports, which keeps batches in the order of the log.
     async fn report(&self, reading: Reading) {
-        let (batch, cursor) = {
-            let mut bots = self.bots.borrow_mut();
-            (bots.take_batch(reading), bots.cursor())
-        };
-        if self.reading.replace(reading) != reading || !batch.events.is_empty() || !batch.cursors.is_empty() {
-            self.port.report(Report::Batch(batch)).await;
-            self.state.send_modify(|state| (state.reported, state.stalled) = (cursor, false));
+        let mut batch = self.port.begin_batch().await;
+        self.bots.borrow_mut().write_to(&mut batch);
+        let cursor = self.bots.borrow().cursor();
+        if batch.send(reading).await {
+            self.state.send_modify(|state| {
+                state.reported = cursor;
+                state.stalled = false;
+            });
         } else {
             self.state.send_if_modified(|state| std::mem::replace(&mut state.reported, cursor) != cursor);
         }
@@ -148,35 +162,40 @@ impl Daemon {
 }
 
 impl Host for Daemon {
+    fn port(&self) -> &Port {
+        &self.port
+    }
+
     async fn run(self: Rc<Self>) {
-        let (mut pause, mut last_warning) = (FIRST_RECONNECT, String::new());
+        let mut backoff = Backoff::new(FIRST_RECONNECT, LONGEST_RECONNECT);
+        let mut last_warning = None;
         let mut state = self.state.subscribe();
         loop {
-            let (asked, began) = (state.borrow().asked, Instant::now());
+            let asked = state.borrow().asked;
+            let began = Instant::now();
             let Err(why) = self.session().await;
             let was_open = state.borrow().calls.is_some();
             self.state.send_modify(|state| state.calls = None);
             let place = self.config.place.socket().unwrap_or_else(|_| self.config.place.path().into());
             let detail = format!("{why} at {}", place.display());
-            if was_open || (!matches!(why, Lost::Absent) && detail != last_warning) {
+            if was_open || (!matches!(why, Lost::Absent) && last_warning.as_ref() != Some(&detail)) {
                 tracing::warn!(host = self.port.name(), "{detail}; trying again");
-                last_warning.clone_from(&detail);
+                last_warning = Some(detail.clone());
             }
             self.detail.replace(detail);
             // A daemon that has dropped lookout goes on logging, so nothing may be decided meanwhile.
-            if self.reading.get() == Reading::Current {
+            if self.port.reading() == Reading::Current {
                 self.report(Reading::Behind).await;
             }
             self.state.send_modify(|state| {
-                (state.answered, state.stalled) = (state.answered.max(asked), matches!(why, Lost::Silent));
+                state.answered = state.answered.max(asked);
+                state.stalled = matches!(why, Lost::Silent);
             });
             // A daemon that drops each connection at once is backed off from, as an absent one is.
-            pause = if was_open && began.elapsed() > LONGEST_RECONNECT {
-                FIRST_RECONNECT
-            } else {
-                (pause * 2).min(LONGEST_RECONNECT)
-            };
-            let _ = timeout(pause, state.wait_for(|state| state.asked > state.answered)).await;
+            if was_open && began.elapsed() > LONGEST_RECONNECT {
+                backoff.reset();
+            }
+            let _ = timeout(backoff.next_pause(), state.wait_for(|state| state.asked > state.answered)).await;
         }
     }
 

@@ -6,7 +6,11 @@ use lookout_core::Body;
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::{Daemon, PATIENCE, calls::Calls, connection::Refused, wire};
+use super::{
+    Daemon, PATIENCE,
+    calls::Calls,
+    wire::{self, Refused},
+};
 use crate::driver::{Attempt, Undelivered};
 
 /// Without one, the daemon takes a prompt for its owner's own words, and an approver may take those for consent.
@@ -14,7 +18,8 @@ const ORIGIN: &str = "lookout";
 
 impl Daemon {
     pub(super) async fn deliver(&self, attempt: Attempt<'_>) -> Result<(), Undelivered> {
-        let (message, calls) = (attempt.message, self.calls().await?);
+        let message = attempt.message;
+        let calls = self.calls().await?;
         let id = message.agent.local().parse().ok();
         let Some((id, name)) = id.and_then(|id| Some((id, self.bots.borrow().name(id)?))) else {
             // If its deletion is on its way to the service, that must arrive first.
@@ -44,10 +49,10 @@ impl Daemon {
             Body::Notice(_) => None,
         };
         let Some(request) = request else { return Ok(()) };
-        let is_submit = request["op"] == "submit";
+        let is_submit = matches!(message.body, Body::Continue { .. } | Body::News(_));
         match calls.call(request, attempt.permit).await.map_err(|why| Undelivered::Later(why.to_string()))? {
             Ok(_) => Ok(()),
-            Err(refused) => weigh(&refused, is_submit),
+            Err(refused) => meaning_of(&refused, is_submit),
         }
     }
 
@@ -59,7 +64,7 @@ impl Daemon {
     }
 }
 
-fn weigh(refused: &Refused, is_submit: bool) -> Result<(), Undelivered> {
+fn meaning_of(refused: &Refused, is_submit: bool) -> Result<(), Undelivered> {
     match &*refused.code {
         // The request id is known to the daemon, so it has the message.
         "idempotency_conflict" => Ok(()),

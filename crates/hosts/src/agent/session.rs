@@ -1,9 +1,8 @@
-//! One stay with a daemon: list its bots, replay its log from the cursor, then follow it until the connection is lost.
+//! One session with a daemon: list its bots, replay its log from the cursor, then follow it until the connection is lost.
 
 use std::{convert::Infallible, path::Path, rc::Rc};
 
 use lookout_core::{Outcome, Reading};
-use serde_json::Value;
 use tokio::{sync::oneshot, time::timeout};
 
 use super::{
@@ -11,7 +10,7 @@ use super::{
     calls::Calls,
     connection::{ANSWERS_WITHIN, Connection, Lost},
     feed::Feed,
-    wire,
+    wire::{BotEvent, EventKind, Line},
 };
 use crate::Report;
 
@@ -22,16 +21,16 @@ impl Daemon {
         let socket = self.config.place.socket()?;
         let starting = || self.stall(format!("the daemon at {} is starting", socket.display()));
         let first = Connection::open(&socket, starting).await?;
-        let store = first.store().to_owned();
-        let calls = Rc::new(Calls::new(open_again(&socket, &store).await?));
-        let protocol = first.greeting["protocol"].as_u64().unwrap_or(0);
+        let store = first.greeting.store().map(String::from);
+        let calls = Rc::new(Calls::new(open_again(&socket, store.as_deref()).await?));
+        let protocol = first.greeting.protocol;
         self.detail.replace(format!("following {} (protocol {protocol})", socket.display()));
 
         let mut feed = self.catch_up(first, &calls).await?;
         self.state.send_modify(|state| state.calls = Some(calls.clone()));
         let filtered = feed.filtered;
         let answer_syncs = async {
-            let Err(why) = self.answer_syncs(&socket, &store, filtered).await;
+            let Err(why) = self.answer_syncs(&socket, store.as_deref(), filtered).await;
             // The reader ends the session itself, because a batch that it has begun to report must not be dropped.
             calls.lose(why);
             std::future::pending().await
@@ -47,7 +46,7 @@ impl Daemon {
     async fn catch_up(&self, connection: Connection, calls: &Calls) -> Result<Feed, Lost> {
         // Events give only names, and the event that tied a name to its id may have been pruned.
         let listed = calls.bots().await?;
-        if self.bots.borrow_mut().meet(connection.store(), &listed) {
+        if self.bots.borrow_mut().take_listing(connection.greeting.store(), &listed) {
             tracing::warn!(
                 host = self.port.name(),
                 "the daemon has another store; the old one's bots count as deleted"
@@ -59,13 +58,13 @@ impl Daemon {
         let mut feed = Feed::follow(connection, cursor, true).await?;
         let mut pruned = false;
         loop {
-            let line = feed.replayed().await?;
-            if line["event"] == "follow_live" {
-                self.bots.borrow_mut().reached(line["cursor"].as_u64().unwrap_or(0));
-                break;
+            match feed.replayed().await? {
+                Line::Live(cursor) => break self.bots.borrow_mut().reached(cursor),
+                line => {
+                    pruned |= matches!(line, Line::Pruned);
+                    self.take(line, &feed, calls, backlog).await?;
+                }
             }
-            pruned |= line["event"] == "pruned";
-            self.take(&line, &feed, calls, backlog).await?;
         }
         // A deletion during the replay was not announced. From here on they are.
         let remaining = calls.bots().await?;
@@ -90,8 +89,8 @@ impl Daemon {
         let running = self.bots.borrow().running();
         for (id, name, turn) in running {
             let Some(ending) = calls.ending(&name, turn).await? else { continue };
-            let reply = calls.reply(&name, &ending, &ending["checkpoint"]).await?;
-            self.bots.borrow_mut().end_turn(id, turn, wire::outcome(&ending).unwrap_or_else(Outcome::died), reply);
+            let reply = calls.reply(&name, &ending, &ending.checkpoint).await?;
+            self.bots.borrow_mut().end_turn(id, turn, ending.outcome().unwrap_or_else(Outcome::died), reply);
         }
         Ok(())
     }
@@ -102,21 +101,19 @@ impl Daemon {
                 line = feed.connection.read() => line?,
                 why = calls.lost() => return Err(why),
             };
-            self.take(&line, feed, calls, Reading::Current).await?;
+            self.take(line, feed, calls, Reading::Current).await?;
         }
     }
 
     /// The reply is fetched before the cursor moves, so that an event is either taken whole or replayed.
-    async fn take(&self, line: &Value, feed: &Feed, calls: &Calls, reading: Reading) -> Result<(), Lost> {
-        let completes = line["event"] == "turn_finished" && line["data"]["status"] == "completed";
-        let mut reply = None;
-        if let (true, Some(bot), Some(turn)) = (completes, line["bot"].as_str(), line["turn"].as_u64())
-            && reading != Reading::History
-            && let Some(ending) = calls.ending(bot, turn).await?
-        {
-            reply = calls.reply(bot, &ending, &line["data"]["checkpoint"]).await?;
+    async fn take(&self, line: Line, feed: &Feed, calls: &Calls, reading: Reading) -> Result<(), Lost> {
+        if let Line::Event { cursor, event } = line {
+            let reply = match &event {
+                Some(event) if reading != Reading::History => reply_of(event, calls).await?,
+                _ => None,
+            };
+            self.bots.borrow_mut().apply(cursor, event, reply);
         }
-        self.bots.borrow_mut().apply(line, reply);
         if !feed.connection.has_line() || self.bots.borrow().unreported() >= MAX_EVENTS_PER_BATCH {
             self.report(reading).await;
         }
@@ -125,7 +122,7 @@ impl Daemon {
 
     /// Finds the log's end with a follow of its own, and waits until the reader has got there.
     /// Renewing the reader's follow would be cheaper, but would lose the deletions that happen meanwhile.
-    async fn answer_syncs(&self, socket: &Path, store: &str, filtered: bool) -> Result<Infallible, Lost> {
+    async fn answer_syncs(&self, socket: &Path, store: Option<&str>, filtered: bool) -> Result<Infallible, Lost> {
         let mut state = self.state.subscribe();
         loop {
             // Neither wait can fail: `self` holds the sender.
@@ -135,12 +132,30 @@ impl Daemon {
             while state.borrow_and_update().reported < end {
                 let _ = timeout(ANSWERS_WITHIN, state.changed()).await?;
             }
-            self.state.send_modify(|state| (state.answered, state.stalled) = (asked, false));
+            self.state.send_modify(|state| {
+                state.answered = asked;
+                state.stalled = false;
+            });
         }
     }
 }
 
-async fn open_again(socket: &Path, store: &str) -> Result<Connection, Lost> {
+/// The reply of the turn that this event completes, if it completes one.
+async fn reply_of(event: &BotEvent, calls: &Calls) -> Result<Option<String>, Lost> {
+    if let EventKind::TurnFinished { turn, ending: logged } = &event.kind
+        && logged.outcome() == Some(Outcome::Completed)
+        && let Some(ending) = calls.ending(&event.bot, *turn).await?
+    {
+        return calls.reply(&event.bot, &ending, &logged.checkpoint).await;
+    }
+    Ok(None)
+}
+
+async fn open_again(socket: &Path, store: Option<&str>) -> Result<Connection, Lost> {
     let connection = Connection::open(socket, || {}).await?;
-    if connection.store() == store { Ok(connection) } else { Err(Lost::Broken("the daemon was replaced".into())) }
+    if connection.greeting.store() == store {
+        Ok(connection)
+    } else {
+        Err(Lost::Broken("the daemon was replaced".into()))
+    }
 }

@@ -3,9 +3,14 @@
 use std::{collections::HashMap, path::Path, rc::Rc, time::Duration};
 
 use lookout_core::{AgentState, naming::Candidate};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Codex, locate, record::task_name, rpc::Error};
+use super::{
+    Codex, locate,
+    record::task_name,
+    replies::{Page, Status, ThreadInfo},
+    rpc::Error,
+};
 
 pub(super) const LISTED_THREADS: usize = 100;
 /// Logs add the sub-agents and the threads that the daemon does not list, such as those of `codex exec`.
@@ -15,11 +20,6 @@ const LISTS_WITHIN: Duration = Duration::from_secs(2);
 fn modified_micros(log: &Path) -> Option<u64> {
     let modified = log.metadata().ok()?.modified().ok()?;
     modified.duration_since(std::time::UNIX_EPOCH).ok()?.as_micros().try_into().ok()
-}
-
-/// Codex names a thread after its first message, which may be a continuation.
-pub(super) fn given_name(thread: &Value) -> Option<&str> {
-    thread["name"].as_str().filter(|name| !name.starts_with("[lookout]"))
 }
 
 impl Codex {
@@ -32,12 +32,15 @@ impl Codex {
         let described = described.ok().and_then(Result::ok).unwrap_or_default();
         let mut found: HashMap<_, _> = described
             .iter()
-            .filter_map(|thread| self.described(thread))
+            .filter(|thread| !thread.ephemeral)
+            .map(|thread| self.candidate(thread))
             .map(|agent| (agent.id.clone(), agent))
             .collect();
         for log in locate::newest_logs(&self.config.home).take(LISTED_LOGS) {
-            let id = self.port.agent(locate::thread_of(&log).unwrap_or_default());
-            if let Some(header) = (!found.contains_key(&id)).then(|| locate::header(&log)).flatten() {
+            let Some(id) = locate::thread_of(&log).map(|id| self.port.agent(id)) else { continue };
+            if !found.contains_key(&id)
+                && let Some(header) = locate::header(&log)
+            {
                 let agent = Candidate {
                     id: id.clone(),
                     name: header.name(),
@@ -54,42 +57,41 @@ impl Codex {
         found.into_values().collect()
     }
 
-    async fn daemon_threads(self: &Rc<Self>) -> Result<Vec<Value>, Error> {
+    async fn daemon_threads(self: &Rc<Self>) -> Result<Vec<ThreadInfo>, Error> {
         let rpc = self.rpc().await?;
         // Without `useStateDbOnly` the daemon scans every old log.
         let query =
             json!({"limit": LISTED_THREADS, "sortKey": "updated_at", "useStateDbOnly": true, "modelProviders": []});
-        let mut threads = rpc.call("thread/list", query).await?["data"].as_array().cloned().unwrap_or_default();
+        let mut threads = rpc.call::<Page<ThreadInfo>>("thread/list", query).await?.data;
         // A thread is not listed before its first turn.
-        let loaded = rpc.call("thread/loaded/list", json!({"limit": LISTED_THREADS})).await?;
-        for id in loaded["data"].as_array().into_iter().flatten().filter_map(Value::as_str) {
-            if !threads.iter().any(|thread| thread["id"] == id) {
+        let loaded: Page<String> = rpc.call("thread/loaded/list", json!({"limit": LISTED_THREADS})).await?;
+        for id in &loaded.data {
+            if !threads.iter().any(|thread| thread.id == *id) {
                 threads.extend(self.describe(id).await.ok().flatten());
             }
         }
         Ok(threads)
     }
 
-    fn described(&self, thread: &Value) -> Option<Candidate> {
-        let id = thread["id"].as_str().filter(|_| thread["ephemeral"] != true)?;
-        let path = thread["source"]["subAgent"]["thread_spawn"]["agent_path"].as_str();
-        let status = &thread["status"];
-        let state = match (status["type"] == "active", status["activeFlags"].as_array().is_none_or(Vec::is_empty)) {
-            (false, _) if status["type"] == "notLoaded" => self.at_rest(id),
-            (false, _) => AgentState::Idle,
-            (true, true) => AgentState::Busy,
-            (true, false) => AgentState::Approval,
+    fn candidate(&self, thread: &ThreadInfo) -> Candidate {
+        let id = &thread.id;
+        let path = thread.agent_path();
+        let state = match &thread.status {
+            Status::NotLoaded => self.at_rest(id),
+            Status::Active { flags } if flags.is_empty() => AgentState::Busy,
+            Status::Active { .. } => AgentState::Approval,
+            Status::Idle | Status::SystemError | Status::Unknown => AgentState::Idle,
         };
-        let logged = thread["path"].as_str().and_then(|log| modified_micros(Path::new(log)));
-        Some(Candidate {
+        let logged = thread.path.as_deref().and_then(modified_micros);
+        Candidate {
             id: self.port.agent(id),
-            name: path.map(task_name).or(given_name(thread).or(thread["agentNickname"].as_str()).map(Into::into)),
-            lead: thread["parentThreadId"].as_str().map(|lead| self.port.agent(lead)),
-            folder: thread["cwd"].as_str().map(Into::into),
+            name: path.map(task_name).or(thread.given_name().or(thread.agent_nickname.as_deref()).map(Into::into)),
+            lead: thread.parent_thread_id.as_ref().map(|lead| self.port.agent(lead)),
+            folder: thread.cwd.clone(),
             state,
             goal: None,
             activity: logged.or(locate::created_at(id).map(|at| at.as_millis().saturating_mul(1000))).unwrap_or(0),
             takes_input: path.is_none(),
-        })
+        }
     }
 }

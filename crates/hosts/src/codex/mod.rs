@@ -5,29 +5,29 @@ pub mod hook;
 mod listing;
 mod locate;
 mod record;
+mod replies;
 mod rpc;
 mod sandbox;
 mod send;
 pub mod setup;
+mod stored;
+#[cfg(test)]
+mod tests;
 mod thread;
 
-use std::{
-    cell::{Cell, RefCell},
-    collections::{BTreeMap, HashSet},
-    path::PathBuf,
-    rc::Rc,
-    time::{Duration, Instant},
-};
+use std::{collections::HashSet, path::PathBuf, rc::Rc, time::Duration};
 
 use lookout_check::Wrapper;
 use lookout_core::{Capabilities, Event, Reading, naming::Candidate};
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::Notify;
 
-use self::{daemon::Daemon, thread::Thread};
+use self::{daemon::Daemon, stored::ThreadRecord, thread::Thread};
 use crate::{
-    Cursors, Follow, Link,
-    driver::{Attempt, FOLLOWED_AT_LEAST, Host, Undelivered},
-    port::Port,
+    Follow, Link,
+    cursor::{self, Stored},
+    driver::{Attempt, Host, Undelivered},
+    followed::{FOLLOWED_AT_LEAST, Followed},
+    port::{BatchWriter, Port},
     wake::{SLOW_POLL, Wake},
 };
 
@@ -48,6 +48,15 @@ pub const CALLER_VARIABLE: &str = "CODEX_THREAD_ID";
 const SPAWN_SHOWS_WITHIN: Duration = Duration::from_secs(1);
 const SPAWN_POLL: Duration = Duration::from_millis(10);
 
+pub(crate) fn cursor_schemas() -> Vec<(&'static str, schemars::Schema)> {
+    vec![("codex.thread", cursor::schema::<ThreadRecord>())]
+}
+
+pub(crate) fn check_cursor(value: &str) -> Result<(), String> {
+    cursor::check::<ThreadRecord>(value)
+}
+
+/// Where one installation of Codex is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     pub home: PathBuf,
@@ -55,73 +64,78 @@ pub struct Config {
     pub program: Option<PathBuf>,
 }
 
+/// Follows the rollout files of the threads that have goals, and sends to them through the daemon.
 pub(crate) struct Codex {
     config: Config,
     port: Port,
     /// Thread ids begin with their time of creation, so a lead is always read before its tasks.
-    threads: RefCell<BTreeMap<String, Thread>>,
+    threads: Followed<Thread>,
     daemon: Daemon,
     wake: Wake,
     /// Told after every reading of the logs.
     progress: Notify,
-    /// Held while a batch is on its way, which keeps batches in order.
-    reporting: Mutex<()>,
-    reported_current: Cell<bool>,
     sends: send::Sends,
 }
 
 impl Codex {
-    pub(crate) fn new(config: Config, cursors: &Cursors, port: Port) -> Self {
-        let threads = cursors.iter().filter_map(|(id, stored)| Some((id.clone(), Thread::restored(id, stored)?)));
+    pub(crate) fn new(config: Config, mut port: Port) -> Self {
+        let threads = Followed::new();
+        for id in port.cursor_keys() {
+            let mut thread = Thread::new(&id, None, crate::now());
+            // Without a cursor, the log is read as that of a thread first asked for now, so nothing counts twice.
+            if let Stored::Found(record) = port.restore::<ThreadRecord>(&id) {
+                thread.state = record.into();
+            }
+            thread.look_for_log();
+            threads.add(&id, thread);
+        }
         Self {
             config,
             port,
-            threads: RefCell::new(threads.collect()),
+            threads,
             daemon: Daemon::default(),
             wake: Wake::default(),
             progress: Notify::new(),
-            reporting: Mutex::new(()),
-            reported_current: Cell::new(false),
             sends: send::Sends::default(),
         }
     }
 
-    fn with_thread<T>(&self, id: &str, use_it: impl FnOnce(&mut Thread) -> T) -> Option<T> {
-        self.threads.borrow_mut().get_mut(id).map(use_it)
-    }
-
     /// Reads every followed log to its end, and reports what is new.
     async fn read_logs(&self) {
-        let _in_order = self.reporting.lock().await;
+        let mut batch = self.port.begin_batch().await;
         loop {
-            let (mut events, mut cursors, mut more) = (Vec::new(), Vec::new(), false);
-            let ids: Vec<String> = self.threads.borrow().keys().cloned().collect();
-            for id in ids {
-                let mut threads = self.threads.borrow_mut();
-                let Some(thread) = threads.get_mut(&id) else { continue };
-                more |= thread.read(&self.config.home, &self.wake, &self.port);
-                let (agent, since, deleted) = (self.port.agent(&id), thread.since(), thread.is_deleted());
-                events.extend(thread.take_events().into_iter().map(|event| (agent.clone(), event)));
-                cursors.extend(thread.take_cursor().map(|cursor| (id.clone(), Some(cursor).filter(|_| !deleted))));
-                for task in thread.take_tasks() {
-                    if !threads.contains_key(&task.id) {
-                        threads.insert(task.id.clone(), Thread::task(&task, &agent, since));
-                        more = true;
-                    }
-                }
-                if deleted {
-                    threads.remove(&id);
-                }
+            let mut more = false;
+            for id in self.threads.ids() {
+                more |= self.read_log(&id, &mut batch);
             }
-            // Unread logs are never passed off as read, and a batch with nothing in it is not worth a transaction.
-            if !events.is_empty() || !cursors.is_empty() || self.reported_current.get() == more {
-                self.reported_current.set(!more);
-                self.port.batch(events, cursors, if more { Reading::Behind } else { Reading::Current }).await;
-            }
+            batch.send(if more { Reading::Behind } else { Reading::Current }).await;
             if !more {
                 return self.progress.notify_waiters();
             }
         }
+    }
+
+    /// Reads the next part of one log, and says whether there is more: of that log, or that of a task which it names.
+    fn read_log(&self, id: &str, batch: &mut BatchWriter<'_>) -> bool {
+        let mut tasks = Vec::new();
+        let read = self.threads.with(id, |thread| {
+            let more = thread.read(&self.config.home, &self.wake, &self.port);
+            let agent = self.port.agent(id);
+            for event in thread.take_events() {
+                batch.push(agent.clone(), event);
+            }
+            batch.save_cursor(id, &ThreadRecord::from(thread.state_to_store()));
+            tasks = thread.take_tasks();
+            more
+        });
+        let mut more = read.unwrap_or(false);
+        for task in tasks {
+            more |= self.threads.add(&task.id, Thread::task(&task, id, self.threads.since_for(Some(id))));
+        }
+        if self.threads.is(id, Thread::is_deleted) {
+            self.threads.forget(id, batch);
+        }
+        more
     }
 
     /// Waits until `condition` holds of the logs as read so far, and says whether it came to that.
@@ -136,43 +150,42 @@ impl Codex {
     }
 
     fn expects_a_task(&self) -> bool {
-        self.threads.borrow().values().any(|thread| thread.is_starting(SPAWN_SHOWS_WITHIN))
+        self.threads.any(|thread| thread.is_starting(SPAWN_SHOWS_WITHIN))
     }
 
     /// Starts to follow a thread, if there is one of that id.
     async fn adopt(self: &Rc<Self>, id: &str, log: Option<PathBuf>) {
         self.sync().await;
-        if self.with_thread(id, |thread| thread.wanted_at = Instant::now()).is_some()
-            || locate::created_at(id).is_none()
-        {
+        if self.threads.renew(id) || locate::created_at(id).is_none() {
             return;
         }
         let log = log
             .filter(|log| log.starts_with(&self.config.home) || log.exists())
             .or_else(|| locate::log_of(&self.config.home, id));
-        if log.is_none() && !matches!(self.describe(id).await, Ok(Some(thread)) if thread["ephemeral"] != true) {
+        if log.is_none() && !matches!(self.describe(id).await, Ok(Some(thread)) if !thread.ephemeral) {
             return;
         }
-        // A task whose hook is heard before its lead's log names it belongs to that lead's goal from its first record.
         let lead = log.as_deref().and_then(locate::header).and_then(|header| header.parent_thread_id);
-        let since = lead.and_then(|lead| self.with_thread(&lead, |lead| lead.since()));
-        let since = since.unwrap_or_else(crate::now);
-        self.threads.borrow_mut().entry(id.into()).or_insert_with(|| Thread::new(id, log, since));
+        self.threads.add(id, Thread::new(id, log, self.threads.since_for(lead.as_deref())));
         self.read_logs().await;
     }
 
     fn emit(&self, id: &str, event: Event) {
-        self.with_thread(id, |thread| thread.emit(event));
+        self.threads.with(id, |thread| thread.emit(event));
         self.wake.hint();
     }
 }
 
 impl Host for Codex {
+    fn port(&self) -> &Port {
+        &self.port
+    }
+
     async fn run(self: Rc<Self>) {
         tokio::task::spawn_local(self.clone().watch_daemon());
         loop {
             self.read_logs().await;
-            let poll = match (self.threads.borrow().is_empty(), self.expects_a_task()) {
+            let poll = match (self.threads.is_empty(), self.expects_a_task()) {
                 (true, _) => FOLLOWED_AT_LEAST,
                 (_, true) => SPAWN_POLL,
                 _ => SLOW_POLL,
@@ -191,7 +204,7 @@ impl Host for Codex {
 
     async fn follow(self: &Rc<Self>, follow: Follow) {
         self.adopt(&follow.agent, follow.log).await;
-        if self.with_thread(&follow.agent, |_| ()).is_none() {
+        if !self.threads.contains(&follow.agent) {
             return;
         }
         if follow.stopping {
@@ -203,26 +216,17 @@ impl Host for Codex {
         self.read_logs().await;
     }
 
-    async fn keep(self: &Rc<Self>, mut wanted: HashSet<String>) {
-        let _in_order = self.reporting.lock().await;
-        let mut forgotten = Vec::new();
-        self.threads.borrow_mut().retain(|id, thread| {
-            let is_task_of_wanted = thread.lead().is_some_and(|lead| wanted.contains(lead));
-            let keep = wanted.contains(id) || is_task_of_wanted || thread.wanted_at.elapsed() < FOLLOWED_AT_LEAST;
-            if keep {
-                wanted.insert(id.clone());
-            } else {
-                thread.unwatch(&self.wake);
-                forgotten.push((id.clone(), None));
-            }
-            keep
-        });
+    async fn keep(self: &Rc<Self>, wanted: HashSet<String>) {
+        let mut batch = self.port.begin_batch().await;
+        let forgotten = self.threads.forget_all_but(&wanted, &mut batch);
         if !forgotten.is_empty() {
-            self.reported_current.set(false);
-            self.port.batch(Vec::new(), forgotten, Reading::Behind).await;
+            for mut thread in forgotten {
+                thread.unwatch(&self.wake);
+            }
+            batch.send(Reading::Behind).await;
             self.wake.hint();
         }
-        if self.threads.borrow().is_empty() {
+        if self.threads.is_empty() {
             self.daemon.hang_up();
         }
     }

@@ -1,29 +1,35 @@
 //! The lines of a rollout file that matter to lookout.
 
+use std::collections::BTreeMap;
+
 use jiff::{Timestamp, civil, tz::TimeZone};
 use lookout_core::{Failure, Outcome, Spend, Time, units};
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Value, from_str, value::RawValue};
 
 use super::sandbox::Settings;
+use crate::json::or_default;
 
+/// A record, with its time and its number in the thread.
 pub(super) struct Stamped {
     pub at: Time,
     pub ordinal: u64,
     pub record: Record,
 }
 
+/// What one line says.
 pub(super) enum Record {
     Header(Header),
     Settings(Settings),
     TurnStarted { turn: String, from_queue: bool },
     Message { id: String },
-    ToolCalled { tool: String },
+    ToolsCalled(Vec<String>),
     Usage { turn: String, spend: Spend },
     Tasks(Vec<Task>),
     TurnEnded { turn: String, outcome: Outcome, reply: Option<String> },
 }
 
+/// The first line of a file.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Header {
@@ -69,105 +75,251 @@ struct Envelope<'a> {
 
 #[derive(Deserialize)]
 struct Tag<'a> {
-    #[serde(rename = "type", default)]
-    kind: &'a str,
+    #[serde(rename = "type")]
+    kind: Option<&'a str>,
+}
+
+#[derive(Deserialize)]
+struct TurnContext {
+    cwd: String,
+    #[serde(default)]
+    approval_policy: Value,
+    #[serde(default)]
+    permission_profile: Value,
+    #[serde(default, deserialize_with = "or_default")]
+    active_permission_profile: Option<NamedProfile>,
+}
+
+#[derive(Deserialize)]
+struct NamedProfile {
+    id: String,
+}
+
+#[derive(Deserialize)]
+struct SettingsApplied {
+    thread_settings: TurnContext,
+}
+
+#[derive(Deserialize)]
+struct TokenUsage {
+    turn_id: String,
+    usage: TokenCounts,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TokenCounts {
+    input_tokens: u64,
+    cached_input_tokens: u64,
+    output_tokens: u64,
+}
+
+#[derive(Deserialize)]
+struct ToolCall {
+    #[serde(rename = "type")]
+    kind: String,
+    namespace: Option<String>,
+    name: Option<String>,
+    /// JSON as text, for a function. Other kinds of call have an object here.
+    #[serde(default, deserialize_with = "or_default")]
+    arguments: Option<String>,
+    /// The program of a code-mode cell.
+    #[serde(default, deserialize_with = "or_default")]
+    input: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct ShellArguments {
+    cmd: String,
+}
+
+#[derive(Deserialize)]
+struct ItemCompleted {
+    item: Item,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type")]
+enum Item {
+    UserMessage {
+        client_id: Option<String>,
+    },
+    SubAgentActivity {
+        agent_thread_id: String,
+        agent_path: Option<String>,
+        kind: Option<String>,
+    },
+    CollabAgentToolCall {
+        tool: String,
+        #[serde(default)]
+        receiver_thread_ids: Vec<String>,
+    },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+struct TurnStart {
+    turn_id: String,
+    #[serde(default, deserialize_with = "or_default")]
+    turn_attribution: Attribution,
+}
+
+#[derive(Default, Deserialize)]
+struct Attribution {
+    turn_trigger: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct TurnEnd {
+    turn_id: String,
+    started_at: Option<IgnoredAny>,
+    last_agent_message: Option<String>,
+    error: Option<TurnError>,
+}
+
+#[derive(Deserialize)]
+struct TurnError {
+    message: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    codex_error_info: Option<ErrorInfo>,
+}
+
+/// The kind of an error: a word, or an object whose one key is that word.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum ErrorInfo {
+    Word(String),
+    Http(BTreeMap<String, HttpError>),
+}
+
+#[derive(Deserialize)]
+struct HttpError {
+    http_status_code: Option<u64>,
 }
 
 impl Record {
+    /// `None` for a line that says nothing that lookout needs.
     pub(super) fn parse(line: &[u8]) -> serde_json::Result<Option<Stamped>> {
         let envelope: Envelope<'_> = serde_json::from_slice(line)?;
-        let (payload, at) = (envelope.payload.get(), envelope.timestamp);
-        let value = || serde_json::from_str::<Value>(payload);
+        let payload = envelope.payload.get();
         let record = match envelope.kind {
-            "session_meta" => Some(Self::Header(serde_json::from_str(payload)?)),
-            "turn_context" => Settings::read(&value()?).map(Self::Settings),
-            "token_usage_record" => usage(&value()?),
-            "response_item" if serde_json::from_str::<Tag<'_>>(payload)?.kind.ends_with("_call") => {
-                Some(tool(&value()?))
+            "session_meta" => Some(Self::Header(from_str(payload)?)),
+            "turn_context" => Some(from_str::<TurnContext>(payload)?.into_record()),
+            "token_usage_record" => {
+                let TokenUsage { turn_id, usage } = from_str(payload)?;
+                let spend = Spend::new(usage.input_tokens, usage.cached_input_tokens, usage.output_tokens, None);
+                Some(Self::Usage { turn: turn_id, spend })
             }
-            "event_msg" => match serde_json::from_str::<Tag<'_>>(payload)?.kind {
-                "thread_settings_applied" => Settings::read(&value()?["thread_settings"]).map(Self::Settings),
-                "item_completed" => item(&value()?["item"]),
-                kind @ ("task_started" | "task_complete" | "turn_aborted") => turn(kind, &value()?, at),
-                _ => None,
-            },
+            "response_item" if from_str::<Tag<'_>>(payload)?.kind.is_some_and(|kind| kind.ends_with("_call")) => {
+                Some(Self::ToolsCalled(from_str::<ToolCall>(payload)?.into_names()))
+            }
+            "event_msg" => Self::parse_event(payload, envelope.timestamp)?,
             _ => None,
         };
-        Ok(record.map(|record| Stamped { at: Time::from(at), ordinal: envelope.ordinal, record }))
+        Ok(record.map(|record| Stamped { at: Time::from(envelope.timestamp), ordinal: envelope.ordinal, record }))
+    }
+
+    fn parse_event(payload: &str, at: Timestamp) -> serde_json::Result<Option<Self>> {
+        Ok(match from_str::<Tag<'_>>(payload)?.kind {
+            Some("thread_settings_applied") => {
+                Some(from_str::<SettingsApplied>(payload)?.thread_settings.into_record())
+            }
+            Some("item_completed") => from_str::<ItemCompleted>(payload)?.item.into_record(),
+            Some("task_started") => {
+                let start: TurnStart = from_str(payload)?;
+                let from_queue = start.turn_attribution.turn_trigger.as_deref() == Some("queue");
+                Some(Self::TurnStarted { turn: start.turn_id, from_queue })
+            }
+            Some("task_complete") => {
+                let end: TurnEnd = from_str(payload)?;
+                let outcome = end.error.map_or(Outcome::Completed, |error| error.into_outcome(at));
+                Some(Self::TurnEnded { turn: end.turn_id, outcome, reply: end.last_agent_message })
+            }
+            Some("turn_aborted") => {
+                let end: TurnEnd = from_str(payload)?;
+                // A restarted daemon closes the turns that it lost with the same reason as a person's interrupt.
+                let outcome = if end.started_at.is_some() { Outcome::Interrupted } else { Outcome::died() };
+                Some(Self::TurnEnded { turn: end.turn_id, outcome, reply: end.last_agent_message })
+            }
+            _ => None,
+        })
     }
 }
 
-fn text(value: &Value) -> Option<String> {
-    value.as_str().map(Into::into)
-}
-
-fn usage(payload: &Value) -> Option<Record> {
-    let count = |name| payload["usage"][name].as_u64().unwrap_or(0);
-    let spend = Spend::new(count("input_tokens"), count("cached_input_tokens"), count("output_tokens"), None);
-    Some(Record::Usage { turn: text(&payload["turn_id"])?, spend })
-}
-
-/// A shell command that only runs `lookout`, and a code-mode cell that only calls its tools, are given as its own tool.
-fn tool(call: &Value) -> Record {
-    let arguments: Value =
-        call["arguments"].as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-    let words = arguments["cmd"].as_str().and_then(shlex::split).unwrap_or_default();
-    let runs_only_lookout = words.first().is_some_and(|program| program.rsplit('/').next() == Some("lookout"))
-        && !words.iter().any(|word| ["&&", "||", "|"].contains(&word.as_str()) || word.ends_with(';'));
-    let in_cell: Vec<&str> = call["input"].as_str().unwrap_or_default().split("tools.").skip(1).collect();
-    let calls_only_lookout = !in_cell.is_empty() && in_cell.iter().all(|call| call.starts_with("mcp__lookout__"));
-    let name = [&call["namespace"], &call["name"]].into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join("__");
-    Record::ToolCalled { tool: if runs_only_lookout || calls_only_lookout { "lookout".into() } else { name } }
-}
-
-fn item(item: &Value) -> Option<Record> {
-    match item["type"].as_str()? {
-        "UserMessage" => Some(Record::Message { id: text(&item["client_id"])? }),
-        "SubAgentActivity" => Some(Record::Tasks(vec![Task {
-            id: text(&item["agent_thread_id"])?,
-            path: text(&item["agent_path"]),
-            just_spawned: item["kind"] == "started",
-        }])),
-        "CollabAgentToolCall" if item["tool"] == "spawn_agent" => {
-            let ids = item["receiver_thread_ids"].as_array()?.iter().filter_map(text);
-            Some(Record::Tasks(ids.map(|id| Task { id, path: None, just_spawned: true }).collect()))
-        }
-        _ => None,
+impl TurnContext {
+    fn into_record(self) -> Record {
+        Record::Settings(Settings {
+            cwd: self.cwd,
+            approval_policy: self.approval_policy,
+            profile: self.permission_profile,
+            profile_name: self.active_permission_profile.map(|profile| profile.id),
+        })
     }
 }
 
-fn turn(kind: &str, payload: &Value, at: Timestamp) -> Option<Record> {
-    let turn = text(&payload["turn_id"])?;
-    let outcome = match kind {
-        "task_started" => {
-            return Some(Record::TurnStarted {
-                turn,
-                from_queue: payload["turn_attribution"]["turn_trigger"] == "queue",
-            });
+impl ToolCall {
+    /// What the call really runs, so that the core can tell work from talk with lookout: the tools that a code-mode cell
+    /// calls, the program of a shell command that has only one, or else the tool itself.
+    fn into_names(self) -> Vec<String> {
+        if let Some(program) = self.only_program() {
+            return vec![program];
         }
-        // A restarted daemon closes the turns that it lost with the same reason as a person's interrupt.
-        "turn_aborted" if payload["started_at"].is_null() => Outcome::died(),
-        "turn_aborted" => Outcome::Interrupted,
-        _ if payload["error"].is_null() => Outcome::Completed,
-        _ => failed(&payload["error"], at),
-    };
-    Some(Record::TurnEnded { turn, outcome, reply: text(&payload["last_agent_message"]) })
+        let name_at_start = |code: &str| code.chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect();
+        let in_cell: Vec<String> =
+            self.input.iter().flat_map(|code| code.split("tools.").skip(1)).map(name_at_start).collect();
+        if !in_cell.is_empty() {
+            return in_cell;
+        }
+        vec![match (self.namespace, self.name) {
+            (Some(namespace), Some(name)) => format!("{namespace}__{name}"),
+            (_, name) => name.unwrap_or(self.kind),
+        }]
+    }
+
+    fn only_program(&self) -> Option<String> {
+        let words = shlex::split(&from_str::<ShellArguments>(self.arguments.as_ref()?).ok()?.cmd)?;
+        if words.iter().any(|word| ["&&", "||", "|"].contains(&word.as_str()) || word.ends_with(';')) {
+            return None;
+        }
+        words.first()?.rsplit('/').next().map(Into::into)
+    }
 }
 
-fn failed(error: &Value, at: Timestamp) -> Outcome {
-    let message = text(&error["message"]).unwrap_or_default();
-    let info = &error["codex_error_info"];
-    let status = info.as_object().and_then(|info| info.values().next()?["http_status_code"].as_u64());
-    let failure = match (info.as_str(), status) {
-        (Some("usage_limit_exceeded"), _) => {
-            Failure::UsageLimit { retry_at: reset_time(&message, at, TimeZone::system()) }
+impl Item {
+    fn into_record(self) -> Option<Record> {
+        match self {
+            Self::UserMessage { client_id } => Some(Record::Message { id: client_id? }),
+            Self::SubAgentActivity { agent_thread_id, agent_path, kind } => {
+                let just_spawned = kind.as_deref() == Some("started");
+                Some(Record::Tasks(vec![Task { id: agent_thread_id, path: agent_path, just_spawned }]))
+            }
+            Self::CollabAgentToolCall { tool, receiver_thread_ids } if tool == "spawn_agent" => {
+                let tasks = receiver_thread_ids.into_iter().map(|id| Task { id, path: None, just_spawned: true });
+                Some(Record::Tasks(tasks.collect()))
+            }
+            Self::CollabAgentToolCall { .. } | Self::Other => None,
         }
-        // A rate limit names no time, and usually lifts within seconds.
-        (_, Some(429)) => Failure::UsageLimit { retry_at: Some(Time::from(at)) },
-        (Some("unauthorized"), _) | (_, Some(401 | 403)) => Failure::Permanent,
-        _ => Failure::Transient,
-    };
-    Outcome::Failed { failure, message }
+    }
+}
+
+impl TurnError {
+    fn into_outcome(self, at: Timestamp) -> Outcome {
+        let message = self.message.unwrap_or_default();
+        let failure = match self.codex_error_info {
+            Some(ErrorInfo::Word(word)) if word == "usage_limit_exceeded" => {
+                Failure::UsageLimit { retry_at: reset_time(&message, at, TimeZone::system()) }
+            }
+            Some(ErrorInfo::Word(word)) if word == "unauthorized" => Failure::Permanent,
+            Some(ErrorInfo::Http(errors)) => match errors.values().find_map(|error| error.http_status_code) {
+                Some(429) => Failure::UsageLimit { retry_at: Some(Time::from(at)) },
+                Some(401 | 403) => Failure::Permanent,
+                _ => Failure::Transient,
+            },
+            _ => Failure::Transient,
+        };
+        Outcome::Failed { failure, message }
+    }
 }
 
 /// Reads `Try again at 6:10 PM.` and `Try again at Dec 26th, 2026 6:10 PM.` The seconds are cut off, so it gives the
@@ -186,6 +338,8 @@ fn reset_time(message: &str, at: Timestamp, zone: TimeZone) -> Option<Time> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -195,6 +349,20 @@ mod tests {
         assert_eq!(read("Limit. Try again at 7:10 PM.").unwrap(), "2026-12-25T18:11:00Z");
         assert_eq!(read("Upgrade or try again at Jan 2nd, 2027 12:05 AM.").unwrap(), "2027-01-01T23:06:00Z");
         assert_eq!(read("Try again later."), None);
+    }
+
+    #[test]
+    fn a_call_is_named_by_what_it_runs() {
+        let names = |call| serde_json::from_value::<ToolCall>(call).unwrap().into_names();
+        let shell = |cmd: &str| {
+            names(
+                json!({"type": "function_call", "name": "exec_command", "arguments": json!({"cmd": cmd}).to_string()}),
+            )
+        };
+        assert_eq!(shell("/bin/lookout report done"), ["lookout"]);
+        assert_eq!(shell("lookout list && make"), ["exec_command"]);
+        let code = "await tools.mcp__lookout__goal({}); await tools.exec_command({})";
+        assert_eq!(names(json!({"type": "custom_tool_call", "input": code})), ["mcp__lookout__goal", "exec_command"]);
     }
 
     #[test]

@@ -13,6 +13,7 @@ use futures_util::{
     SinkExt, StreamExt,
     stream::{SplitSink, SplitStream},
 };
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tokio::{
     net::UnixStream,
@@ -21,6 +22,7 @@ use tokio::{
 };
 use tokio_tungstenite::{WebSocketStream, tungstenite::Message};
 
+use super::replies::{Incoming, Notification};
 use crate::Permit;
 
 const NO_DAEMON: &str = "Codex's daemon is not running, and plain `codex` starts it; under --no-daemon, run `lookout setup codex` and type any prompt";
@@ -42,6 +44,7 @@ const UNWANTED: [&str; 11] = [
     "hook/completed",
 ];
 
+/// Why a call gave no result.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum Error {
     /// Nothing is known of what became of the request.
@@ -49,6 +52,9 @@ pub(super) enum Error {
     Unreachable(String),
     #[error("Codex answered: {0}")]
     Refused(String),
+    /// The call may have had its effect.
+    #[error("Codex answered `{method}` in a way that lookout does not know: {cause}")]
+    Malformed { method: String, cause: String },
 }
 
 impl Error {
@@ -60,11 +66,12 @@ impl Error {
 
 type Socket = WebSocketStream<UnixStream>;
 
+/// One connection to the daemon. Calls on it may overlap.
 pub(super) struct Rpc {
     /// The daemon's binary, where the system tells.
     pub program: Option<PathBuf>,
     sink: Mutex<SplitSink<Socket, Message>>,
-    pending: RefCell<HashMap<u64, oneshot::Sender<Value>>>,
+    pending: RefCell<HashMap<u64, oneshot::Sender<Incoming>>>,
     last_id: Cell<u64>,
     closed: Cell<bool>,
     on_close: Notify,
@@ -76,8 +83,7 @@ pub(super) async fn dial(home: &Path) -> io::Result<UnixStream> {
 }
 
 impl Rpc {
-    /// `heard` gets each notification's method and parameters, and an empty method when the connection ends.
-    pub(super) async fn connect(home: &Path, heard: impl Fn(&str, &Value) + 'static) -> Result<Rc<Self>, Error> {
+    pub(super) async fn connect(home: &Path, notify: impl Fn(Notification) + 'static) -> Result<Rc<Self>, Error> {
         let silent = || Error::Unreachable("Codex's daemon does not answer".into());
         let stream = dial(home).await.map_err(|_| Error::Unreachable(NO_DAEMON.into()))?;
         let pid = stream.peer_cred().ok().and_then(|peer| peer.pid());
@@ -91,36 +97,34 @@ impl Rpc {
             closed: Cell::new(false),
             on_close: Notify::new(),
         });
-        tokio::task::spawn_local(rpc.clone().listen(source, heard));
+        tokio::task::spawn_local(rpc.clone().listen(source, notify));
         let greeted = timeout(CONNECT_TIMEOUT, async {
-            rpc.call("initialize", greeting()).await?;
-            rpc.write(&json!({"method": "initialized"}), None).await
+            rpc.call::<IgnoredAny>("initialize", greeting()).await?;
+            rpc.write(&json!({"method": "initialized"}), &Permit::default()).await
         });
         greeted.await.unwrap_or_else(|_| Err(silent())).inspect_err(|_| rpc.close())?;
         Ok(rpc)
     }
 
-    async fn listen(self: Rc<Self>, mut source: SplitStream<Socket>, heard: impl Fn(&str, &Value)) {
+    async fn listen(self: Rc<Self>, mut source: SplitStream<Socket>, notify: impl Fn(Notification)) {
         while !self.closed.get() {
             let frame = tokio::select! {
                 frame = source.next() => frame,
                 () = self.on_close.notified() => None,
             };
             let Some(Ok(frame)) = frame else { break };
-            let Ok(message) = serde_json::from_slice::<Value>(&frame.into_data()) else { continue };
-            match (message.get("id"), message["method"].as_str()) {
-                // A server request, such as an approval. Any answer, even an error, would decide it for the user.
-                (Some(_), Some(_)) | (None, None) => {}
-                (None, Some(method)) => heard(method, &message["params"]),
-                (Some(id), None) => {
-                    let waiting = id.as_u64().and_then(|id| self.pending.borrow_mut().remove(&id));
-                    waiting.map(|waiting| waiting.send(message));
-                }
+            let Ok(message) = serde_json::from_slice::<Incoming>(&frame.into_data()) else { continue };
+            // The daemon's own requests, such as approvals, are ignored: any answer would decide them for the user.
+            if let (None, Some(method)) = (&message.id, &message.method) {
+                notify(Notification::parse(method, &message.params).unwrap_or(Notification::Missed));
+            } else if let Some(caller) = message.reply_to().and_then(|id| self.pending.borrow_mut().remove(&id)) {
+                // The caller's deadline may have passed.
+                let _ = caller.send(message);
             }
         }
         self.closed.set(true);
         self.pending.borrow_mut().clear();
-        heard("", &Value::Null);
+        notify(Notification::Missed);
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -132,17 +136,17 @@ impl Rpc {
         self.on_close.notify_one();
     }
 
-    pub(super) async fn call(&self, method: &str, parameters: Value) -> Result<Value, Error> {
-        self.call_if(None, method, parameters).await
+    pub(super) async fn call<T: DeserializeOwned>(&self, method: &str, parameters: Value) -> Result<T, Error> {
+        self.call_if(&Permit::default(), method, parameters).await
     }
 
     /// A call that is not made once `permit` has been revoked.
-    pub(super) async fn call_if(
+    pub(super) async fn call_if<T: DeserializeOwned>(
         &self,
-        permit: Option<&Permit>,
+        permit: &Permit,
         method: &str,
         parameters: Value,
-    ) -> Result<Value, Error> {
+    ) -> Result<T, Error> {
         let id = self.last_id.get() + 1;
         self.last_id.set(id);
         let (reply, answer) = oneshot::channel();
@@ -152,25 +156,26 @@ impl Rpc {
             self.write(&json!({"id": id, "method": method, "params": parameters}), permit).await?;
             answer.await.map_err(|_| gone())
         };
-        let mut answer = timeout(CALL_TIMEOUT, exchange).await.map_err(|_| {
+        let answer = timeout(CALL_TIMEOUT, exchange).await.map_err(|_| {
             self.close();
             Error::Unreachable("Codex's daemon does not answer".into())
         })??;
-        match answer["error"]["message"].as_str() {
-            Some(message) => Err(Error::Refused(message.into())),
-            None => Ok(answer["result"].take()),
-        }
+        parse_result(method, answer.into_result().map_err(Error::Refused)?)
     }
 
-    async fn write(&self, message: &Value, permit: Option<&Permit>) -> Result<(), Error> {
+    async fn write(&self, message: &Value, permit: &Permit) -> Result<(), Error> {
         let mut sink = self.sink.lock().await;
         let withdrawn = || Error::Unreachable("the message was withdrawn".into());
-        let _writing = permit.map(|permit| permit.begin_write().ok_or_else(withdrawn)).transpose()?;
+        let _writing = permit.begin_write().ok_or_else(withdrawn)?;
         if self.closed.get() {
             return Err(gone());
         }
         sink.send(Message::text(message.to_string())).await.map_err(|_| gone())
     }
+}
+
+pub(super) fn parse_result<T: DeserializeOwned>(method: &str, result: Value) -> Result<T, Error> {
+    serde_json::from_value(result).map_err(|error| Error::Malformed { method: method.into(), cause: error.to_string() })
 }
 
 pub(super) fn greeting() -> Value {

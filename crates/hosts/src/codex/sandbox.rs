@@ -4,31 +4,92 @@ use std::path::PathBuf;
 
 use lookout_check::Wrapper;
 use lookout_core::{AgentSandbox, Event, Profile};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Config;
+use crate::json::known_items;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A thread's folder and permissions. Its policy and its profile are kept whole, because they are handed back to Codex.
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Settings {
-    cwd: String,
-    approval_policy: Value,
-    profile: Value,
-    profile_name: Option<String>,
+    pub cwd: String,
+    pub approval_policy: Value,
+    pub profile: Value,
+    pub profile_name: Option<String>,
+}
+
+/// Whether a permission profile confines the thread at all.
+#[derive(Deserialize)]
+struct ProfileKind {
+    #[serde(rename = "type")]
+    kind: String,
+}
+
+/// What a confining profile allows.
+#[derive(Deserialize)]
+struct Permissions {
+    file_system: FileSystem,
+    /// Only the word `enabled` allows it.
+    #[serde(default)]
+    network: Value,
+}
+
+#[derive(Deserialize)]
+struct FileSystem {
+    #[serde(deserialize_with = "known_items")]
+    entries: Vec<FileEntry>,
+}
+
+#[derive(Deserialize)]
+struct FileEntry {
+    access: String,
+    path: Place,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Place {
+    Path { path: String },
+    Special { value: SpecialPlace },
+}
+
+#[derive(Deserialize)]
+struct SpecialPlace {
+    kind: String,
 }
 
 impl Settings {
-    pub(super) fn read(record: &Value) -> Option<Self> {
-        Some(Self {
-            cwd: record["cwd"].as_str()?.into(),
-            approval_policy: record["approval_policy"].clone(),
-            profile: record["permission_profile"].clone(),
-            profile_name: record["active_permission_profile"]["id"].as_str().map(Into::into),
-        })
+    fn profile_kind(&self) -> Option<String> {
+        ProfileKind::deserialize(&self.profile).ok().map(|profile| profile.kind)
+    }
+
+    /// The config that recreates a `workspace-write` sandbox. `None` if the thread cannot write in its folder.
+    fn workspace_write_config(&self) -> Option<Value> {
+        let permissions = Permissions::deserialize(&self.profile).ok()?;
+        let mut roots = Vec::new();
+        let mut special = Vec::new();
+        for entry in permissions.file_system.entries.into_iter().filter(|entry| entry.access == "write") {
+            match entry.path {
+                Place::Path { path } => roots.push(path),
+                Place::Special { value } => special.push(value.kind),
+            }
+        }
+        let can_write = |kind: &str| special.iter().any(|writable| writable == kind);
+        if !roots.contains(&self.cwd) && !can_write("project_roots") {
+            return None;
+        }
+        roots.retain(|root| *root != self.cwd);
+        Some(json!({"sandbox_workspace_write": {
+            "writable_roots": roots,
+            "network_access": permissions.network == "enabled",
+            "exclude_slash_tmp": !can_write("slash_tmp"),
+            "exclude_tmpdir_env_var": !can_write("tmpdir"),
+        }}))
     }
 
     pub(super) fn events(&self) -> [Event; 2] {
-        let sandbox = match self.profile["type"].as_str() {
+        let sandbox = match self.profile_kind().as_deref() {
             None => AgentSandbox::Unknown,
             Some("disabled") => AgentSandbox::None,
             Some(_) => AgentSandbox::Host(self.profile.to_string()),
@@ -42,25 +103,14 @@ impl Settings {
 pub(super) fn resume_parameters(thread: &str, settings: Option<&Settings>) -> Value {
     let mut parameters = json!({"threadId": thread, "excludeTurns": true, "sandbox": "read-only"});
     let Some(settings) = settings else { return parameters };
-    let entries = settings.profile["file_system"]["entries"].as_array().into_iter().flatten();
-    let writable: Vec<&Value> =
-        entries.filter(|entry| entry["access"] == "write").map(|entry| &entry["path"]).collect();
     if let Some(name) = &settings.profile_name {
         parameters["sandbox"] = Value::Null;
         parameters["permissions"] = json!(name);
-    } else if settings.profile["type"] == "disabled" {
+    } else if settings.profile_kind().as_deref() == Some("disabled") {
         parameters["sandbox"] = json!("danger-full-access");
-    } else if writable.iter().any(|path| path["path"] == settings.cwd || path["value"]["kind"] == "project_roots") {
-        let roots: Vec<&str> =
-            writable.iter().filter_map(|path| path["path"].as_str()).filter(|root| *root != settings.cwd).collect();
-        let lacks = |kind: &str| !writable.iter().any(|path| path["value"]["kind"] == kind);
+    } else if let Some(config) = settings.workspace_write_config() {
         parameters["sandbox"] = json!("workspace-write");
-        parameters["config"] = json!({"sandbox_workspace_write": {
-            "writable_roots": roots,
-            "network_access": settings.profile["network"] == "enabled",
-            "exclude_slash_tmp": lacks("slash_tmp"),
-            "exclude_tmpdir_env_var": lacks("tmpdir"),
-        }});
+        parameters["config"] = config;
     }
     parameters["cwd"] = json!(settings.cwd);
     parameters["approvalPolicy"] = settings.approval_policy.clone();

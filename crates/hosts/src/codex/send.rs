@@ -6,13 +6,16 @@
 use std::{cell::RefCell, collections::VecDeque, rc::Rc, time::Duration};
 
 use lookout_core::{Body, News};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{
     Codex,
+    replies::{Page, QueueAdded, QueueEntry, Status},
     rpc::{Error, Rpc},
     sandbox,
+    thread::Thread,
 };
 use crate::driver::{Attempt, Undelivered};
 
@@ -73,16 +76,16 @@ impl Codex {
         if self.sends.stage(id).is_none() {
             self.sends.reach(id, if attempt.in_doubt || attempt.is_retry { Stage::InDoubt } else { Stage::Unwritten });
         }
-        if self.with_thread(thread, |_| ()).is_none() {
+        if !self.threads.contains(thread) {
             self.adopt(thread, None).await;
         }
         match &attempt.message.body {
             Body::Continue { text } => self.enqueue(attempt, text).await,
-            Body::News(news) => self.tell(attempt, news).await,
+            Body::News(news) => self.send_news(attempt, news).await,
             Body::Withdraw { message } => self.withdraw(thread, message).await,
             Body::Interrupt { turn } => {
                 let parameters = json!({"threadId": thread, "turnId": turn});
-                match self.rpc().await?.call_if(Some(attempt.permit), "turn/interrupt", parameters).await {
+                match self.rpc().await?.call_if::<IgnoredAny>(attempt.permit, "turn/interrupt", parameters).await {
                     // The turn has ended, or runs in a process that cannot be asked.
                     Ok(_) | Err(Error::Refused(_)) => Ok(()),
                     Err(error) => Err(error.into()),
@@ -93,22 +96,26 @@ impl Codex {
     }
 
     fn is_logged(&self, thread: &str, id: &str) -> bool {
-        self.with_thread(thread, |thread| thread.messages.iter().any(|seen| seen == id)) == Some(true)
+        self.threads.is(thread, |thread| thread.messages.iter().any(|seen| seen == id))
     }
 
-    fn running_turn(&self, thread: &str) -> Option<String> {
-        self.with_thread(thread, |thread| thread.state.running.clone()).flatten()
+    pub(super) fn running_turn(&self, thread: &str) -> Option<String> {
+        self.threads.with(thread, |thread| thread.state.running.clone()).flatten()
     }
 
     /// The queue's own id for a message that waits in it.
     async fn queued(rpc: &Rpc, thread: &str, id: &str) -> Result<Option<Value>, Error> {
-        let queue = rpc.call("thread/queue/list", json!({"threadId": thread, "limit": MAX_QUEUE_PAGE})).await?;
-        let mut entries = queue["data"].as_array().into_iter().flatten();
-        Ok(entries.find(|entry| entry["clientUserMessageId"] == id).map(|entry| entry["id"].clone()))
+        let query = json!({"threadId": thread, "limit": MAX_QUEUE_PAGE});
+        let queue: Page<QueueEntry> = rpc.call("thread/queue/list", query).await?;
+        Ok(queue
+            .data
+            .into_iter()
+            .find(|entry| entry.client_user_message_id.as_deref() == Some(id))
+            .map(|entry| entry.id))
     }
 
     async fn enqueue(self: &Rc<Self>, attempt: Attempt<'_>, text: &str) -> Result<(), Undelivered> {
-        let (id, thread, permit) = (&attempt.message.id, attempt.message.agent.local(), Some(attempt.permit));
+        let (id, thread, permit) = (&attempt.message.id, attempt.message.agent.local(), attempt.permit);
         let rpc = self.rpc().await?;
         let mut entry = None;
         if self.sends.stage(id) != Some(Stage::Unwritten) {
@@ -117,7 +124,7 @@ impl Codex {
                 sleep(SECOND_LOOK_AFTER).await;
                 entry = Self::queued(&rpc, thread, id).await?;
                 self.read_logs().await;
-                let dequeuing = || self.with_thread(thread, |thread| thread.state.dequeuing) == Some(true);
+                let dequeuing = || self.threads.is(thread, |thread| thread.state.dequeuing);
                 if !self.until(LOGGED_WITHIN, || !dequeuing()).await {
                     return Err(Undelivered::Later("a turn is starting, which may be this message's".into()));
                 }
@@ -128,31 +135,33 @@ impl Codex {
         }
         // Asking first also keeps a message out of the socket of a hung daemon, where no pause could reach it.
         let status = self.status(thread).await?.ok_or(Undelivered::Never("Codex has no such thread".into()))?;
-        let resumed = status == "notLoaded" && self.resume(&rpc, attempt).await?;
+        let resumed = status == Status::NotLoaded && self.resume(&rpc, attempt).await?;
         let entry = match entry {
             Some(entry) => entry,
             None => {
                 self.sends.reach(id, Stage::InDoubt);
                 let parameters = json!({"threadId": thread, "clientUserMessageId": id, "input": input(text)});
-                let added = rpc.call_if(permit, "thread/queue/add", parameters).await;
+                let added = rpc.call_if::<QueueAdded>(permit, "thread/queue/add", parameters).await;
                 self.sends.reach(id, Stage::Queued);
-                added?["queuedSubmission"]["id"].take()
+                added?.queued_submission.id
             }
         };
-        if status == "active" {
+        if status.is_active() {
             return Ok(());
         }
-        if status == "notLoaded" && !resumed {
+        if status == Status::NotLoaded && !resumed {
             // The process that has the thread may exit without reading the queue, as `codex exec` does.
             let is_settled = || self.is_logged(thread, id) || attempt.permit.is_revoked() || !self.has_writer(thread);
             self.until(READ_ELSEWHERE_WITHIN, is_settled).await;
-            let unread = || Undelivered::Later("the Codex that has the thread open has not read it".into());
-            return self.is_logged(thread, id).then_some(()).ok_or_else(unread);
+            if self.is_logged(thread, id) {
+                return Ok(());
+            }
+            return Err(Undelivered::Later("the Codex that has the thread open has not read it".into()));
         }
-        if self.with_thread(thread, |thread| thread.state.queue_stalled) == Some(true) {
+        if self.threads.is(thread, |thread| thread.state.queue_stalled) {
             let parameters = json!({"threadId": thread, "queuedSubmissionId": entry});
             // A refusal means that it has started by itself.
-            rpc.call_if(permit, "thread/queue/start", parameters).await.ok();
+            let _ = rpc.call_if::<IgnoredAny>(permit, "thread/queue/start", parameters).await;
         }
         // A daemon that dies now keeps the entry, and would not run it until someone resumed the thread.
         self.until(LOGGED_WITHIN, || self.is_logged(thread, id) || attempt.permit.is_revoked() || rpc.is_closed())
@@ -166,9 +175,9 @@ impl Codex {
     /// Loads a thread as it was. False if another process has it open; an idle one reads the queue too.
     async fn resume(&self, rpc: &Rpc, attempt: Attempt<'_>) -> Result<bool, Undelivered> {
         let thread = attempt.message.agent.local();
-        let settings = self.with_thread(thread, |thread| thread.state.settings.clone()).flatten();
+        let settings = self.threads.with(thread, |thread| thread.state.settings.clone()).flatten();
         let parameters = sandbox::resume_parameters(thread, settings.as_ref());
-        match rpc.call_if(Some(attempt.permit), "thread/resume", parameters).await {
+        match rpc.call_if::<IgnoredAny>(attempt.permit, "thread/resume", parameters).await {
             Ok(_) => Ok(true),
             Err(error) if error.says("active writer") && self.running_turn(thread).is_none() => Ok(false),
             Err(error) => Err(error.into()),
@@ -177,7 +186,7 @@ impl Codex {
 
     async fn withdraw(self: &Rc<Self>, thread: &str, id: &str) -> Result<(), Undelivered> {
         let is_settled = || {
-            let dequeuing = self.with_thread(thread, |thread| thread.state.dequeuing) == Some(true);
+            let dequeuing = self.threads.is(thread, |thread| thread.state.dequeuing);
             self.is_logged(thread, id) || !(dequeuing || self.sends.stage(id) == Some(Stage::InDoubt))
         };
         self.until(SECOND_LOOK_AFTER, is_settled).await;
@@ -186,7 +195,7 @@ impl Codex {
         }
         let rpc = self.rpc().await?;
         let deleted = async {
-            let Some(entry) = Self::queued(&rpc, thread, id).await? else { return Ok(Value::Null) };
+            let Some(entry) = Self::queued(&rpc, thread, id).await? else { return Ok(IgnoredAny) };
             rpc.call("thread/queue/delete", json!({"threadId": thread, "queuedSubmissionId": entry})).await
         };
         match deleted.await {
@@ -195,30 +204,32 @@ impl Codex {
         }
     }
 
-    async fn tell(self: &Rc<Self>, attempt: Attempt<'_>, news: &News) -> Result<(), Undelivered> {
+    async fn send_news(self: &Rc<Self>, attempt: Attempt<'_>, news: &News) -> Result<(), Undelivered> {
         let (id, lead) = (&attempt.message.id, attempt.message.agent.local());
         // News that is steered in before the task's turn has ended wakes the lead without the task's answer.
         let mut answer_is_told = false;
         if let (Some(task), Some(turn)) = (&news.about, &news.released_turn) {
             let ended = self.until(LOGGED_WITHIN, || self.running_turn(task.local()).as_ref() != Some(turn)).await;
-            let is_told = |task: &mut super::Thread| task.state.refuses_input || task.state.turns_ended == 1;
-            answer_is_told = ended && self.with_thread(task.local(), is_told) == Some(true);
+            let is_told = |task: &Thread| task.state.refuses_input || task.state.turns_ended == 1;
+            answer_is_told = ended && self.threads.is(task.local(), is_told);
         }
         let rpc = self.rpc().await?;
         self.read_logs().await;
-        while let Some(turn) = self.running_turn(lead).filter(|_| !self.is_logged(lead, id)) {
+        while let Some(turn) = self.running_turn(lead)
+            && !self.is_logged(lead, id)
+        {
             match self.sends.stage(id) {
                 Some(Stage::Unwritten) => {
                     self.sends.reach(id, Stage::InDoubt);
                     let text = news.prompt(answer_is_told);
                     let parameters = json!({"threadId": lead, "expectedTurnId": turn, "clientUserMessageId": id, "input": input(&text)});
-                    match rpc.call_if(Some(attempt.permit), "turn/steer", parameters).await {
+                    match rpc.call_if::<IgnoredAny>(attempt.permit, "turn/steer", parameters).await {
                         Ok(_) => {}
-                        Err(error @ Error::Unreachable(_)) => return Err(error.into()),
                         Err(Error::Refused(_)) => {
                             self.sends.reach(id, Stage::Unwritten);
                             break;
                         }
+                        Err(error) => return Err(error.into()),
                     }
                 }
                 _ if Self::queued(&rpc, lead, id).await?.is_some() => return Ok(()),
@@ -231,7 +242,7 @@ impl Codex {
     /// A steered message is only in the daemon's memory until the turn reads it, and is lost with the turn.
     async fn await_steered(&self, attempt: Attempt<'_>, turn: &str) -> Result<(), Undelivered> {
         let (id, lead) = (&attempt.message.id, attempt.message.agent.local());
-        let model_calls = || self.with_thread(lead, |thread| thread.state.model_calls).unwrap_or(0);
+        let model_calls = || self.threads.with(lead, |thread| thread.state.model_calls).unwrap_or(0);
         // The call that is running may end without it, but the one after cannot begin without it.
         let surely_read_by = model_calls() + 2;
         let is_over = || {

@@ -10,31 +10,32 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lookout_core::{AgentId, Event, Message, Outcome, Profile, Time};
-use serde::{Deserialize, Serialize};
+use lookout_core::{Event, Message, Outcome, Profile, Time};
 
 use super::{
     locate,
     record::{Record, Stamped, Task, task_name},
+    replies::Status,
     sandbox::Settings,
 };
-use crate::{lines::Position, port::Port, wake::Wake};
+use crate::{followed::AgentLog, lines::Position, port::Port, wake::Wake};
 
 /// How many of a lead's earlier tasks are followed with it.
 const MAX_EARLIER_TASKS: usize = 64;
 const REMEMBERED_MESSAGES: usize = 256;
 
-/// The cursor, with all that was learned on the way to it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+/// The place in the log, and all that was learned on the way to it. It is stored as the thread's cursor.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct State {
     pub log: Option<PathBuf>,
-    position: Position,
-    since: Time,
-    announced: bool,
-    first_own_ordinal: u64,
-    lead: Option<String>,
-    name: Option<String>,
+    pub position: Position,
+    pub since: Time,
+    /// The core has been told of the thread, so its records now give events.
+    pub announced: bool,
+    /// The records before this one are a copy of its lead's history.
+    pub first_own_ordinal: u64,
+    pub lead: Option<String>,
+    pub name: Option<String>,
     /// A sub-agent under multi-agent v2.
     pub refuses_input: bool,
     /// Its turn runs in a process other than the daemon.
@@ -50,17 +51,17 @@ pub(super) struct State {
     pub has_own_goal: bool,
     pub awaits_person: bool,
     pub unknown_to_daemon: bool,
-    barred: Option<String>,
+    /// Why lookout must not drive it, as the core was last told.
+    pub barred: Option<String>,
 }
 
+/// One followed thread.
 pub(super) struct Thread {
     id: String,
     pub state: State,
-    stored: Option<State>,
-    pub wanted_at: Instant,
     pub grew_at: Instant,
     /// What the daemon last said of it, while connected.
-    pub status: Option<String>,
+    pub status: Option<Status>,
     /// The daemon has been asked about it since the connection was made.
     pub reconciled: bool,
     pub messages: VecDeque<String>,
@@ -72,13 +73,21 @@ pub(super) struct Thread {
     tasks: Vec<Task>,
 }
 
+impl AgentLog for Thread {
+    fn lead(&self) -> Option<&str> {
+        self.state.lead.as_deref()
+    }
+
+    fn since(&self) -> Time {
+        self.state.since
+    }
+}
+
 impl Thread {
     pub(super) fn new(id: &str, log: Option<PathBuf>, since: Time) -> Self {
         Self {
             id: id.into(),
             state: State { log, since, ..State::default() },
-            stored: None,
-            wanted_at: Instant::now(),
             grew_at: Instant::now(),
             status: None,
             reconciled: false,
@@ -92,14 +101,9 @@ impl Thread {
         }
     }
 
-    pub(super) fn restored(id: &str, stored: &str) -> Option<Self> {
-        let state: State = serde_json::from_str(stored).ok()?;
-        Some(Self { stored: Some(state.clone()), state, may_have_moved: true, ..Self::new(id, None, Time::default()) })
-    }
-
-    pub(super) fn task(task: &Task, lead: &AgentId, since: Time) -> Self {
+    pub(super) fn task(task: &Task, lead: &str, since: Time) -> Self {
         let mut thread = Self::new(&task.id, None, since);
-        thread.state.lead = Some(lead.local().into());
+        thread.state.lead = Some(lead.into());
         thread.state.name = task.path.as_deref().map(task_name);
         thread.state.refuses_input = task.path.is_some();
         thread.spawned_at = task.just_spawned.then(Instant::now);
@@ -107,12 +111,9 @@ impl Thread {
         thread
     }
 
-    pub(super) fn since(&self) -> Time {
-        self.state.since
-    }
-
-    pub(super) fn lead(&self) -> Option<&String> {
-        self.state.lead.as_ref()
+    /// Whether the daemon last said that a turn runs.
+    pub(super) fn is_active(&self) -> bool {
+        self.status.as_ref().is_some_and(Status::is_active)
     }
 
     pub(super) fn is_deleted(&self) -> bool {
@@ -138,14 +139,13 @@ impl Thread {
         if self.state.announced { std::mem::take(&mut self.tasks) } else { Vec::new() }
     }
 
-    /// The cursor, if it has changed. Until the announcement, a restart reads the log from its start again.
-    pub(super) fn take_cursor(&mut self) -> Option<String> {
-        let state = match self.state.announced {
-            true => self.state.clone(),
-            false => State { since: self.state.since, lead: self.state.lead.clone(), ..State::default() },
-        };
-        let changed = self.stored.as_ref() != Some(&state) || self.deleted;
-        changed.then(|| serde_json::to_string(self.stored.insert(state)).ok())?
+    /// Until the announcement, a restart reads the log from its start again.
+    pub(super) fn state_to_store(&self) -> State {
+        if self.state.announced {
+            self.state.clone()
+        } else {
+            State { since: self.state.since, lead: self.state.lead.clone(), ..State::default() }
+        }
     }
 
     pub(super) fn look_for_log(&mut self) {
@@ -177,7 +177,8 @@ impl Thread {
                 _ => tracing::warn!(thread = self.id, "skipped line {} of its rollout file: not a record", line.number),
             });
             if position != self.state.position {
-                (self.state.position, self.grew_at) = (position, Instant::now());
+                self.state.position = position;
+                self.grew_at = Instant::now();
             }
             records.into_iter().for_each(|record| self.apply(record, port));
             if read.is_ok_and(|more| more) {
@@ -211,7 +212,8 @@ impl Thread {
         let old = self.state.log.replace(log.clone());
         if old.as_deref().and_then(Path::file_name) != log.file_name() {
             // A revert's file reuses the ordinals of the turns that it undid.
-            (self.state.position, self.state.first_own_ordinal) = (Position::default(), 0);
+            self.state.position = Position::default();
+            self.state.first_own_ordinal = 0;
         }
         old != Some(log)
     }
@@ -272,7 +274,9 @@ impl Thread {
                 self.state.settings = Some(settings);
             }
             Record::TurnStarted { turn, from_queue } => {
-                (self.state.running, self.state.dequeuing, self.spawned_at) = (Some(turn.clone()), from_queue, None);
+                self.state.running = Some(turn.clone());
+                self.state.dequeuing = from_queue;
+                self.spawned_at = None;
                 self.emit(Event::TurnStarted { turn: turn.into(), message: None, folder: None });
             }
             Record::Message { id } => {
@@ -283,9 +287,10 @@ impl Thread {
                     self.emit(Event::MessageSeen(id));
                 }
             }
-            Record::ToolCalled { tool } => {
-                if let Some(turn) = self.state.running.clone() {
-                    self.emit(Event::ToolCalled { turn: turn.into(), tool: tool.into() });
+            Record::ToolsCalled(tools) => {
+                let Some(turn) = self.state.running.clone() else { return };
+                for tool in tools {
+                    self.emit(Event::ToolCalled { turn: turn.as_str().into(), tool: tool.into() });
                 }
             }
             Record::Usage { turn, spend } => {

@@ -1,5 +1,7 @@
 //! Any daemon that can append to a file.
 
+mod ids;
+mod stored;
 mod tail;
 mod wire;
 
@@ -15,22 +17,35 @@ use std::{
 
 use lookout_check::Cancel;
 use lookout_core::{Capabilities, Reading};
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Semaphore;
 
-use self::tail::Tail;
+use self::{
+    ids::AgentIds,
+    stored::{CURSOR_KEY, TailRecord},
+    tail::Tail,
+};
 use crate::{
-    Cursors, Link, Permit,
+    Link, Permit,
+    cursor::{self, Stored},
     driver::{Attempt, Host, Undelivered},
-    port::Port,
+    port::{BatchWriter, Port},
     wake::{SLOW_POLL, Wake},
 };
 
-const CURSOR_KEY: &str = "events";
 const DELIVER_TIMEOUT: Duration = Duration::from_secs(30);
 const DELIVERIES_AT_ONCE: usize = 8;
 /// Of the bad lines in one batch, so that a file of nothing else cannot flood the service's log.
 const MAX_WARNINGS_PER_BATCH: usize = 20;
 
+pub(crate) fn cursor_schemas() -> Vec<(&'static str, schemars::Schema)> {
+    vec![("jsonl.events", cursor::schema::<TailRecord>())]
+}
+
+pub(crate) fn check_cursor(value: &str) -> Result<(), String> {
+    cursor::check::<TailRecord>(value)
+}
+
+/// The file that a daemon logs to, and how messages reach it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     pub events: PathBuf,
@@ -38,6 +53,7 @@ pub struct Config {
     pub task_updates: bool,
 }
 
+/// Where messages go: into a file, or to the standard input of a shell command.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outlet {
     Inbox(PathBuf),
@@ -57,36 +73,50 @@ impl Config {
     }
 }
 
+/// Tails the event log, and hands messages to the outlet.
 pub(crate) struct Jsonl {
     config: Config,
     port: Port,
-    /// Locked while a batch is on its way, which keeps batches in the order of the file.
-    reader: Mutex<Reader>,
+    reader: RefCell<Reader>,
     trouble: RefCell<Option<String>>,
     deliveries: Semaphore,
 }
 
 struct Reader {
     tail: Tail,
-    stored: Option<String>,
-    reading: Reading,
-    last_batch_length: usize,
+    ids: AgentIds,
+    /// What the unread part of the file counts as: history, until the end has been reached for the first time.
+    backlog: Reading,
 }
 
 impl Jsonl {
-    pub(crate) fn new(config: Config, cursors: &Cursors, port: Port) -> Self {
-        let stored = cursors.get(CURSOR_KEY).cloned();
-        let tail = Tail::new(config.events.clone(), stored.as_deref());
-        let reading = if stored.is_some() { Reading::Behind } else { Reading::History };
-        let reader = Mutex::new(Reader { tail, stored, reading, last_batch_length: 0 });
-        Self { config, port, reader, trouble: RefCell::default(), deliveries: Semaphore::new(DELIVERIES_AT_ONCE) }
+    pub(crate) fn new(config: Config, mut port: Port) -> Self {
+        let (cursor, backlog) = match port.restore(CURSOR_KEY) {
+            Stored::Found(cursor) => (cursor, Reading::Behind),
+            Stored::Missing => (TailRecord::default(), Reading::History),
+            Stored::Unreadable => {
+                port.summarize_until_current();
+                (TailRecord::default(), Reading::Behind)
+            }
+        };
+        let reader =
+            Reader { tail: Tail::new(config.events.clone(), cursor), ids: AgentIds::new(port.name()), backlog };
+        Self {
+            config,
+            port,
+            reader: reader.into(),
+            trouble: RefCell::default(),
+            deliveries: Semaphore::new(DELIVERIES_AT_ONCE),
+        }
     }
 
-    /// Reports one batch, and says whether there is more.
-    async fn read_batch(&self, reader: &mut Reader) -> bool {
-        let (mut events, mut skipped) = (Vec::with_capacity(reader.last_batch_length), 0);
-        let read = reader.tail.read(|path, line| match wire::event(&self.port, line.bytes) {
-            Ok(event) => events.extend(event),
+    /// Reads the next part of the file into the batch, and says whether there is more.
+    fn read(&self, batch: &mut BatchWriter<'_>) -> io::Result<bool> {
+        let Reader { tail, ids, .. } = &mut *self.reader.borrow_mut();
+        let mut skipped = 0;
+        let read = tail.read(|path, line| match wire::event(ids, line.bytes) {
+            Ok(Some((agent, event))) => batch.push(agent, event),
+            Ok(None) => {}
             Err(why) => {
                 skipped += 1;
                 if skipped <= MAX_WARNINGS_PER_BATCH {
@@ -94,7 +124,7 @@ impl Jsonl {
                 }
             }
         });
-        reader.last_batch_length = events.len();
+        batch.save_cursor(CURSOR_KEY, tail.cursor());
         if skipped > MAX_WARNINGS_PER_BATCH {
             tracing::warn!(
                 "skipped {} more bad lines of {}",
@@ -107,17 +137,7 @@ impl Jsonl {
             tracing::warn!("{trouble}");
         }
         self.trouble.replace(trouble);
-        let reading = match (&read, reader.reading) {
-            (Ok(false), _) => Reading::Current,
-            (_, Reading::History) => Reading::History,
-            _ => Reading::Behind,
-        };
-        let cursor = Some(reader.tail.cursor());
-        if cursor != reader.stored || reading != reader.reading {
-            (reader.stored, reader.reading) = (cursor.clone(), reading);
-            self.port.batch(events, vec![(CURSOR_KEY.into(), cursor)], reading).await;
-        }
-        read.unwrap_or(false)
+        read
     }
 
     async fn run_deliver(&self, command: &str, line: Vec<u8>, permit: &Permit) -> Result<(), String> {
@@ -129,7 +149,7 @@ impl Jsonl {
         let (command, stop) = (command.to_owned(), cancel.clone());
         let running = tokio::task::spawn_blocking(move || lookout_check::feed(&command, line, DELIVER_TIMEOUT, &stop));
         tokio::select! {
-            done = running => done.map_err(|error| error.to_string())?.map(drop),
+            done = running => done.map_err(|error| error.to_string())?.map(|_| ()),
             () = permit.revoked() => {
                 cancel.cancel();
                 Ok(())
@@ -159,6 +179,10 @@ fn append(inbox: &Path, mut line: Vec<u8>, permit: &Permit) -> io::Result<()> {
 }
 
 impl Host for Jsonl {
+    fn port(&self) -> &Port {
+        &self.port
+    }
+
     async fn run(self: Rc<Self>) {
         let wake = Wake::for_file(&self.config.events);
         let mut watching = false;
@@ -171,8 +195,20 @@ impl Host for Jsonl {
     }
 
     async fn sync(self: &Rc<Self>) {
-        let mut reader = self.reader.lock().await;
-        while self.read_batch(&mut reader).await {}
+        let mut batch = self.port.begin_batch().await;
+        loop {
+            let more = self.read(&mut batch);
+            if let Ok(false) = more {
+                self.reader.borrow_mut().backlog = Reading::Behind;
+                batch.send(Reading::Current).await;
+                return;
+            }
+            let backlog = self.reader.borrow().backlog;
+            batch.send(backlog).await;
+            if more.is_err() {
+                return;
+            }
+        }
     }
 
     async fn send(self: &Rc<Self>, attempt: Attempt<'_>) -> Result<(), Undelivered> {

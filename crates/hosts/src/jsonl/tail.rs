@@ -9,26 +9,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
-
-use crate::lines::{Line, Position};
+use super::stored::TailRecord;
+use crate::lines::Line;
 
 const MARK_BYTES: u64 = 1024;
 /// How many files beside the log are looked at to find where it went.
 const MAX_NEIGHBOURS: usize = 10_000;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-struct Cursor {
-    position: Position,
-    mark: String,
-    /// Tells files apart while nothing has been read of this one.
-    inode: Option<u64>,
-}
-
+/// Reads a log that may be rotated, truncated or replaced at any time.
 pub(super) struct Tail {
     path: PathBuf,
-    cursor: Cursor,
+    cursor: TailRecord,
     open: Option<(PathBuf, File)>,
 }
 
@@ -54,7 +45,7 @@ fn shape(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().replace(|c: char| c.is_ascii_digit(), "")
 }
 
-impl Cursor {
+impl TailRecord {
     fn points_into(&self, file: &File) -> bool {
         match self.position.offset {
             0 => file.metadata().is_ok_and(|file| self.inode.is_none_or(|inode| inode == file.ino())),
@@ -64,13 +55,12 @@ impl Cursor {
 }
 
 impl Tail {
-    pub(super) fn new(path: PathBuf, stored: Option<&str>) -> Self {
-        let cursor = stored.and_then(|stored| serde_json::from_str(stored).ok()).unwrap_or_default();
+    pub(super) fn new(path: PathBuf, cursor: TailRecord) -> Self {
         Self { path, cursor, open: None }
     }
 
-    pub(super) fn cursor(&self) -> String {
-        serde_json::to_string(&self.cursor).unwrap_or_default()
+    pub(super) fn cursor(&self) -> &TailRecord {
+        &self.cursor
     }
 
     /// Gives the next lines to `each`, and says whether more can be read at once.
@@ -110,7 +100,10 @@ impl Tail {
         let stem = self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let holders = self.neighbours().into_iter().filter_map(|(path, metadata)| {
             let may_be_it = self.cursor.position.offset > 0 || shape(&path).starts_with(&stem);
-            let file = open_regular(&path).ok().filter(|file| may_be_it && self.cursor.points_into(file))?;
+            if !may_be_it {
+                return None;
+            }
+            let file = open_regular(&path).ok().filter(|file| self.cursor.points_into(file))?;
             Some((metadata.len(), path, file))
         });
         match (holders.max_by_key(|(length, ..)| *length), current) {
@@ -119,7 +112,7 @@ impl Tail {
                 if self.cursor.position.offset > 0 {
                     tracing::info!("{} was truncated or replaced, and is read from its start", self.path.display());
                 }
-                self.cursor = Cursor::default();
+                self.cursor = TailRecord::default();
                 self.continue_in(self.path.clone(), file)
             }
             (None, None) => Ok(()),
@@ -138,7 +131,7 @@ impl Tail {
         let file = open_regular(&path)?;
         // An editor saves by writing a copy and renaming it, after which the cursor still holds.
         if !self.cursor.points_into(&file) {
-            self.cursor = Cursor::default();
+            self.cursor = TailRecord::default();
         }
         self.continue_in(path, file)
     }
@@ -184,14 +177,22 @@ mod tests {
     }
 
     #[test]
+    fn the_mark_that_stored_cursors_hold_keeps_its_value() {
+        let folder = tempfile::tempdir().unwrap();
+        let log = folder.path().join("events.jsonl");
+        append(&log, "a\nb\n");
+        assert_eq!(mark(&File::open(log).unwrap(), 2).unwrap(), blake3::hash(b"a\na\n").to_hex()[..32]);
+    }
+
+    #[test]
     fn a_line_over_the_limit_is_skipped_once_even_across_a_restart() {
         let folder = tempfile::tempdir().unwrap();
         let log = folder.path().join("events.jsonl");
         append(&log, &format!("\u{feff}a\r\n\r\n{}", "x".repeat(MAX_LINE_BYTES + 10)));
-        let mut tail = Tail::new(log.clone(), None);
+        let mut tail = Tail::new(log.clone(), TailRecord::default());
         assert_eq!(drain(&mut tail), ["a", "long:3"]);
         append(&log, "xx\nb\n");
-        assert_eq!(drain(&mut Tail::new(log, Some(&tail.cursor()))), ["b"]);
+        assert_eq!(drain(&mut Tail::new(log, tail.cursor().clone())), ["b"]);
     }
 
     /// Random appends, half lines, rotations, truncations and restarts must give every line once, in order.
@@ -207,7 +208,7 @@ mod tests {
             let log = folder.path().join("events.jsonl");
             let (mut written, mut read) = (vec!["first".to_owned()], Vec::new());
             append(&log, "first\n").set_modified(SystemTime::UNIX_EPOCH).unwrap();
-            let mut tail = Tail::new(log.clone(), None);
+            let mut tail = Tail::new(log.clone(), TailRecord::default());
             read.extend(drain(&mut tail));
             for step in 1..40 {
                 let rotated = folder.path().join(format!("events.jsonl.{step}"));
@@ -224,7 +225,7 @@ mod tests {
                         read.extend(drain(&mut tail));
                         File::create(&log).unwrap();
                     }
-                    3 => tail = Tail::new(log.clone(), Some(&tail.cursor())),
+                    3 => tail = Tail::new(log.clone(), tail.cursor().clone()),
                     _ => {}
                 }
                 append(&log, "line ");

@@ -2,11 +2,12 @@
 
 use std::{borrow::Cow, fmt};
 
-use lookout_core::{AgentId, Body, Event, Failure, Message, Outcome, Profile, Spend, TurnId};
+use lookout_core::{AgentId, Body, Event, Failure, Message, Outcome, Profile, Spend, Time, TurnId};
 use serde::{Deserialize, Deserializer, de};
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{json, value::RawValue};
 
-use crate::port::Port;
+use super::ids::AgentIds;
+use crate::json::or_default;
 
 const MAX_ID_BYTES: usize = 1024;
 const KNOWN_EVENTS: [&str; 6] =
@@ -33,6 +34,31 @@ struct Record<'a> {
     status: Option<&'a RawValue>,
     reply: Option<&'a RawValue>,
     error: Option<&'a RawValue>,
+}
+
+/// All that is asked of an event that lookout does not know.
+#[derive(Deserialize)]
+struct Kind {
+    event: String,
+}
+
+/// The `error` of a failed turn, where it is an object. A field of another shape counts as absent.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TurnError {
+    #[serde(deserialize_with = "or_default")]
+    kind: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    message: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    retry_at: Option<jiff::Timestamp>,
+}
+
+impl TurnError {
+    fn parse(error: &RawValue) -> Self {
+        let only_words = |_| Self { message: serde_json::from_str(error.get()).ok(), ..Self::default() };
+        serde_json::from_str(error.get()).unwrap_or_else(only_words)
+    }
 }
 
 /// A string or an integer: `7` is `"7"`.
@@ -83,14 +109,14 @@ fn checked_id<T: AsRef<str>>(id: Option<T>, name: &str) -> Result<T, String> {
 }
 
 /// The event on a line, nothing for an event that lookout does not know, or why the line is skipped.
-pub(super) fn event(port: &Port, line: Option<&[u8]>) -> Result<Option<(AgentId, Event)>, String> {
+pub(super) fn event(ids: &mut AgentIds, line: Option<&[u8]>) -> Result<Option<(AgentId, Event)>, String> {
     let line = line.ok_or("it is over 16 MiB")?;
     let line = str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Cow::Borrowed);
     let record: Record<'_> = match serde_json::from_str(&line) {
         Ok(record) => record,
         Err(error) => {
-            let value: Value = serde_json::from_str(&line).map_err(|_| format!("it is not JSON ({error})"))?;
-            let unknown = value["event"].as_str().is_some_and(|event| !KNOWN_EVENTS.contains(&event));
+            serde_json::from_str::<de::IgnoredAny>(&line).map_err(|_| format!("it is not JSON ({error})"))?;
+            let unknown = serde_json::from_str::<Kind>(&line).is_ok_and(|kind| !KNOWN_EVENTS.contains(&&*kind.event));
             return if unknown { Ok(None) } else { Err(format!("it is not an event ({error})")) };
         }
     };
@@ -99,7 +125,7 @@ pub(super) fn event(port: &Port, line: Option<&[u8]>) -> Result<Option<(AgentId,
     let event = match record.event.0.as_ref() {
         "agent_created" => Event::Seen(Box::new(Profile {
             name: text(record.name),
-            lead: checked_id(text::<TurnId>(record.lead), "lead").ok().map(|lead| port.agent(&lead)),
+            lead: checked_id(text::<TurnId>(record.lead), "lead").ok().map(|lead| ids.get(&lead)),
             folder: folder(),
             ..Profile::default()
         })),
@@ -119,7 +145,7 @@ pub(super) fn event(port: &Port, line: Option<&[u8]>) -> Result<Option<(AgentId,
         "agent_deleted" => Event::Deleted,
         _ => return Ok(None),
     };
-    Ok(Some((port.agent(&checked_id(Some(record.agent.0), "agent")?), event)))
+    Ok(Some((ids.get(&checked_id(Some(record.agent.0), "agent")?), event)))
 }
 
 /// A turn with a status that lookout does not know has ended all the same, and has not completed.
@@ -128,17 +154,14 @@ fn outcome(record: &Record<'_>) -> Outcome {
         Some("completed") => Outcome::Completed,
         Some("interrupted") => Outcome::Interrupted,
         status => {
-            let error: Value =
-                record.error.and_then(|error| serde_json::from_str(error.get()).ok()).unwrap_or_default();
-            let retry_at =
-                error["retry_at"].as_str().and_then(|at| at.parse().ok()).map(|at: jiff::Timestamp| at.into());
-            let failure = match error["kind"].as_str() {
-                Some("usage_limit") => Failure::UsageLimit { retry_at },
+            let error = record.error.map(TurnError::parse).unwrap_or_default();
+            let failure = match error.kind.as_deref() {
+                Some("usage_limit") => Failure::UsageLimit { retry_at: error.retry_at.map(Time::from) },
                 Some("permanent") => Failure::Permanent,
                 _ => Failure::Transient,
             };
             let unknown = (status != Some("failed")).then_some("its `status` is not completed, failed or interrupted");
-            let message = error["message"].as_str().or(error.as_str()).or(unknown).unwrap_or_default().into();
+            let message = error.message.as_deref().or(unknown).unwrap_or_default().into();
             Outcome::Failed { failure, message }
         }
     }
@@ -174,9 +197,10 @@ mod tests {
             r#"{"event":"turn_ended","agent":"a7","turn":6,"error":{"kind":"usage_limit","retry_at":"2026-12-25T20:00:00Z"}}"#,
             r#"{"event":"agent_deleted","agent":"a7"}"#,
         ];
-        let (port, mut engine) = (Port::new("team", tokio::sync::mpsc::channel(1).0), lookout_core::Engine::default());
+        let mut ids = AgentIds::new("team");
+        let mut engine = lookout_core::Engine::default();
         lookout_fuzz::bytes(&samples, |line| {
-            let Ok(Some((agent, event))) = event(&port, Some(line)) else { return false };
+            let Ok(Some((agent, event))) = event(&mut ids, Some(line)) else { return false };
             engine.observe(&agent, event);
             engine.finish();
             true

@@ -1,9 +1,12 @@
 //! Finds OpenCode's server, makes sure that it is a 2.x one, and calls it.
 
-use std::{fmt, fs::File, io::Read, path::Path, time::Duration};
+use std::{fs::File, io::Read, path::Path, time::Duration};
 
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
-use serde::Deserialize;
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::Value;
 use url::Url;
 
@@ -17,24 +20,21 @@ const MAX_SERVICE_FILE_BYTES: u64 = 64 * 1024;
 const MAX_EXPLANATION_BYTES: usize = 200;
 const USER: &str = "opencode";
 
-#[derive(Debug)]
+/// Why a call gave no result.
+#[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
     /// Nothing can be asked of the server now.
+    #[error("{0}")]
     Away(String),
+    #[error("OpenCode has no such session")]
     NoSession,
+    #[error("OpenCode has no such message")]
     NoMessage,
     /// The server is there, and this one call failed.
+    #[error("{0}")]
     Refused(String),
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Away(why) | Self::Refused(why) => f.write_str(why),
-            Self::NoSession => f.write_str("OpenCode has no such session"),
-            Self::NoMessage => f.write_str("OpenCode has no such message"),
-        }
-    }
+    #[error("OpenCode answers in a way that lookout does not know: {0}")]
+    Malformed(serde_json::Error),
 }
 
 impl From<Error> for Undelivered {
@@ -53,6 +53,34 @@ struct ServiceFile {
     password: Option<String>,
 }
 
+/// The answer of `/api/info`.
+#[derive(Deserialize)]
+struct ServerInfo {
+    version: String,
+    pid: u64,
+}
+
+/// The answer of a 1.x server's `/global/health`.
+#[derive(Deserialize)]
+struct Health {
+    version: String,
+}
+
+/// The body of an answer whose status is an error.
+#[derive(Default, Deserialize)]
+struct ErrorBody {
+    #[serde(rename = "_tag")]
+    tag: Option<String>,
+    message: Option<String>,
+}
+
+/// Most answers are wrapped in this.
+#[derive(Deserialize)]
+pub(super) struct Data<T> {
+    pub data: T,
+}
+
+/// A client of one run of the server.
 pub(super) struct Api {
     client: Client,
     url: Url,
@@ -76,28 +104,27 @@ impl Api {
         let client =
             lookout_http::client(&url).map_err(|error| Error::Away(format!("cannot make an HTTP client: {error}")))?;
         let mut api = Self { client, url, password, pid: 0, version: String::new() };
-        let info = match api.get(&["api", "info"], &[]).await {
+        let ServerInfo { version, pid: running } = match api.get(&["api", "info"], &[]).await {
+            Ok(info) => info,
             Err(away @ Error::Away(_)) => return Err(away),
-            info => info.unwrap_or_default(),
-        };
-        let (Some(version), Some(running)) = (info["version"].as_str(), info["pid"].as_u64()) else {
-            return Err(api.what_else_it_is().await);
+            Err(_) => return Err(api.what_else_it_is().await),
         };
         if version.starts_with("1.") {
-            return Err(api.too_old(version));
+            return Err(api.too_old(&version));
         }
         if pid.is_some_and(|pid| pid != running) {
             return Err(Error::Away(format!("its service file was left by another server than {}", api.address())));
         }
-        (api.pid, api.version) = (running, brief(version));
+        api.pid = running;
+        api.version = brief(&version);
         Ok(api)
     }
 
     /// A 1.x server answers every route that it does not know with its web page.
     async fn what_else_it_is(&self) -> Error {
-        match self.get(&["global", "health"], &[]).await.unwrap_or_default()["version"].as_str() {
-            Some(version) => self.too_old(version),
-            None => Error::Away(format!("{} does not answer as OpenCode 2 does", self.address())),
+        match self.get(&["global", "health"], &[]).await {
+            Ok(Health { version }) => self.too_old(&version),
+            Err(_) => Error::Away(format!("{} does not answer as OpenCode 2 does", self.address())),
         }
     }
 
@@ -113,21 +140,27 @@ impl Api {
         self.url.origin().ascii_serialization()
     }
 
-    pub(super) async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Value, Error> {
+    pub(super) async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &[(&str, &str)]) -> Result<T, Error> {
         self.call(self.request(Method::GET, path, query)).await
     }
 
-    pub(super) async fn post(&self, path: &[&str], query: &[(&str, &str)], body: &Value) -> Result<Value, Error> {
+    pub(super) async fn post<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &[(&str, &str)],
+        body: &Value,
+    ) -> Result<T, Error> {
         self.call(self.request(Method::POST, path, query).json(body)).await
     }
 
     pub(super) async fn delete(&self, path: &[&str]) -> Result<(), Error> {
-        self.call(self.request(Method::DELETE, path, &[])).await.map(drop)
+        self.call::<IgnoredAny>(self.request(Method::DELETE, path, &[])).await?;
+        Ok(())
     }
 
     /// The `data` of something that belongs to a session.
-    pub(super) async fn of_session(&self, session: &str, rest: &[&str]) -> Result<Value, Error> {
-        Ok(data(self.get(&[&["api", "session", session], rest].concat(), &[]).await?))
+    pub(super) async fn of_session<T: DeserializeOwned>(&self, session: &str, rest: &[&str]) -> Result<T, Error> {
+        Ok(self.get::<Data<T>>(&[&["api", "session", session], rest].concat(), &[]).await?.data)
     }
 
     pub(super) async fn events(&self) -> Result<Response, Error> {
@@ -147,7 +180,7 @@ impl Api {
         }
     }
 
-    async fn call(&self, request: RequestBuilder) -> Result<Value, Error> {
+    async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
         let mut response = request.timeout(ANSWERS_WITHIN).send().await.map_err(|_| self.silent())?;
         let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|_| self.silent())? {
@@ -156,19 +189,18 @@ impl Api {
             }
             bytes.extend_from_slice(&chunk);
         }
-        let body = if bytes.is_empty() { Ok(Value::Null) } else { serde_json::from_slice::<Value>(&bytes) };
         let status = response.status();
         if status.is_success() {
-            return body.map_err(|_| Error::Refused("OpenCode's answer is not JSON".into()));
+            return serde_json::from_slice(if bytes.is_empty() { b"null" } else { &bytes }).map_err(Error::Malformed);
         }
-        let body = body.unwrap_or_default();
+        let body: ErrorBody = serde_json::from_slice(&bytes).unwrap_or_default();
         // A bare 404 may be a proxy's, or that of a route that has moved, and must not end a goal.
-        Err(match (status, body["_tag"].as_str()) {
+        Err(match (status, body.tag.as_deref()) {
             (StatusCode::NOT_FOUND, Some("SessionNotFoundError")) => Error::NoSession,
             (StatusCode::NOT_FOUND, Some("MessageNotFoundError")) => Error::NoMessage,
             (StatusCode::UNAUTHORIZED, _) => Error::Away(format!("{} refuses lookout's password", self.address())),
             (StatusCode::SERVICE_UNAVAILABLE, _) => self.silent(),
-            _ => Error::Refused(format!("OpenCode answers {status} {}", brief(body["message"].as_str().unwrap_or("")))),
+            _ => Error::Refused(format!("OpenCode answers {status} {}", brief(&body.message.unwrap_or_default()))),
         })
     }
 
@@ -184,15 +216,6 @@ pub fn parse_url(text: &str) -> Result<Url, &'static str> {
         Ok(url) if ["http", "https"].contains(&url.scheme()) => Ok(url),
         _ => Err("must be like http://127.0.0.1:4096"),
     }
-}
-
-/// Most answers are wrapped.
-pub(super) fn data(mut answer: Value) -> Value {
-    answer.get_mut("data").map(Value::take).unwrap_or_default()
-}
-
-pub(super) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn brief(text: &str) -> String {

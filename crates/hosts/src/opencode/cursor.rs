@@ -1,15 +1,14 @@
 //! How far a session has been read, and the events that further rows make. All of it is stored with those events.
 
 use lookout_core::{Event, Message, Outcome, Time};
-use serde::{Deserialize, Serialize};
 
 use super::{
     ID_PREFIX,
     transcript::{Call, Kind, Mark, Row},
 };
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+/// A place in a session's transcript, and the turn that is open there.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Cursor {
     /// What the session did before this is history.
     pub since: Time,
@@ -20,16 +19,16 @@ pub(super) struct Cursor {
 }
 
 /// OpenCode gives an execution no id, so a turn takes that of its first row.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Turn {
     pub id: String,
     /// The process of the server that was last seen to run it.
     pub server: u64,
     pub awaits_person: bool,
     pub is_lookouts: bool,
-    reply: Option<String>,
-    aborted: bool,
+    pub reply: Option<String>,
+    /// Its latest model call was cut off.
+    pub aborted: bool,
 }
 
 fn lookout_message(row: &str) -> Option<&str> {
@@ -69,16 +68,17 @@ impl Cursor {
     /// Input in mid-turn is announced too: the core may take the turn for over, having let its stop go.
     fn input(&mut self, row: &str, server: u64, events: &mut Vec<Event>) {
         let is_first = self.turn.is_none();
-        let mut message = lookout_message(row).map(String::from);
+        let message = lookout_message(row).map(String::from);
         let is_lookouts = message.is_some();
         let turn = self.turn.get_or_insert_with(|| Turn { id: row.into(), server, is_lookouts, ..Turn::default() });
         turn.aborted = false;
-        events.push(Event::TurnStarted {
-            turn: turn.id.as_str().into(),
-            message: message.take_if(|_| is_first),
-            folder: None,
-        });
-        events.extend(message.map(Event::MessageSeen));
+        let turn = turn.id.as_str().into();
+        if is_first {
+            events.push(Event::TurnStarted { turn, message, folder: None });
+        } else {
+            events.push(Event::TurnStarted { turn, message: None, folder: None });
+            events.extend(message.map(Event::MessageSeen));
+        }
     }
 
     /// The turn goes on under a new id. That ends a hold on it, whose hook may have outlived the server.
@@ -94,13 +94,17 @@ impl Cursor {
         events.extend(
             call.tools.into_iter().map(|tool| Event::ToolCalled { turn: turn.id.as_str().into(), tool: tool.into() }),
         );
-        (turn.reply, turn.aborted) = (Some(call.text).filter(|text| !text.is_empty()), call.aborted);
+        turn.reply = if call.text.is_empty() { None } else { Some(call.text) };
+        turn.aborted = call.aborted;
     }
 
     fn charge(&self, row: &str, call: &Call, events: &mut Vec<Event>) {
         let turn = self.turn.as_ref().map_or(row, |turn| &turn.id).into();
-        let spend = call.spend.filter(|_| call.completed.is_none_or(|at| at >= self.since));
-        events.extend(spend.map(|spend| Event::Usage { turn, spend }));
+        if let Some(spend) = call.spend
+            && call.completed.is_none_or(|at| at >= self.since)
+        {
+            events.push(Event::Usage { turn, spend });
+        }
     }
 
     /// An execution that took no input and called no model, as when a message is repeated, is no turn.
@@ -126,7 +130,7 @@ mod tests {
 
     fn advance(cursor: &mut Cursor, rows: &[Value]) -> Vec<Event> {
         let mut events = Vec::new();
-        cursor.advance(rows.iter().filter_map(Row::parse).collect(), 7, &mut events);
+        cursor.advance(rows.iter().map(|row| serde_json::from_value(row.clone()).unwrap()).collect(), 7, &mut events);
         events
     }
 

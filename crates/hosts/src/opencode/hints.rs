@@ -1,68 +1,86 @@
 //! OpenCode's event stream. It replays nothing and drops slow readers, so it only says which session to read again.
 
-use std::{rc::Rc, time::Duration};
+use std::{cell::Cell, io, pin::pin, rc::Rc, time::Duration};
 
-use serde_json::Value;
+use futures_util::{StreamExt, stream};
+use serde::Deserialize;
+use sse_stream::SseByteStream;
 use tokio::time::{sleep, timeout};
 
 use super::{OpenCode, session::Need};
+use crate::{Backoff, json::or_default};
 
 /// Three of the server's heartbeats.
 const DEAD_AFTER: Duration = Duration::from_secs(45);
-const FIRST_RECONNECT: Duration = Duration::from_millis(100);
-const LONGEST_RECONNECT: Duration = Duration::from_secs(2);
+const RECONNECTS: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
+/// A longer event ends the stream. Every session is read again on the next one, so nothing is lost.
 const MAX_EVENT_BYTES: usize = 1024 * 1024;
 /// These come many times a second, and change nothing that lookout reads.
 const CHATTER: [&str; 5] = ["text.", "reasoning.", "tool.", "step.streamed", "usage."];
 
+/// One event of the stream.
+#[derive(Deserialize)]
+struct Hint {
+    #[serde(rename = "type")]
+    kind: String,
+    #[serde(default, deserialize_with = "or_default")]
+    data: About,
+}
+
+/// The sessions that an event names.
+#[derive(Default, Deserialize)]
+struct About {
+    #[serde(rename = "sessionID")]
+    session: Option<String>,
+    #[serde(rename = "parentID")]
+    lead: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    form: Option<Box<About>>,
+}
+
 impl OpenCode {
     /// Listens for as long as some session is followed.
     pub(super) async fn listen(self: Rc<Self>) {
-        let mut pause = FIRST_RECONNECT;
+        let mut backoff = RECONNECTS;
         loop {
-            while self.sessions.borrow().is_empty() {
+            while self.sessions.is_empty() {
                 self.adopted.notified().await;
             }
-            if self.hear_stream().await.is_some() {
-                pause = FIRST_RECONNECT;
+            if let Ok(api) = self.api().await
+                && let Ok(response) = api.events().await
+            {
+                self.hint_all(Need::Settings);
+                self.worth_a_retry.notify_waiters();
+                self.read_stream(response).await;
+                backoff.reset();
                 self.hint_all(Need::Glance);
             }
             self.api.take();
-            sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_RECONNECT);
+            sleep(backoff.next_pause()).await;
         }
     }
 
-    /// `None` if there was no stream to hear.
-    async fn hear_stream(&self) -> Option<()> {
-        let mut stream = self.api().await.ok()?.events().await.ok()?;
-        self.hint_all(Need::Settings);
-        self.worth_a_retry.notify_waiters();
-        let (mut line, mut is_too_long) = (Vec::new(), false);
-        while let Ok(Ok(Some(chunk))) = timeout(DEAD_AFTER, stream.chunk()).await
-            && !self.sessions.borrow().is_empty()
-        {
-            for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
-                is_too_long |= line.len() + piece.len() > MAX_EVENT_BYTES;
-                if !is_too_long {
-                    line.extend_from_slice(piece);
-                }
-                if !piece.ends_with(b"\n") {
-                    continue;
-                }
-                if std::mem::take(&mut is_too_long) {
-                    self.hint_all(Need::Transcript);
-                } else if let Some(Ok(event)) = line.strip_prefix(b"data:").map(serde_json::from_slice) {
-                    self.hear(&event);
-                }
-                line.clear();
+    async fn read_stream(&self, response: reqwest::Response) {
+        // The decoder has no bound on an event and hides heartbeats, so both are watched on the bytes that it is fed.
+        let bytes_since_event = Cell::new(0);
+        let chunks = stream::unfold(response, async |mut response| {
+            let chunk = timeout(DEAD_AFTER, response.chunk()).await.ok()?.ok()??;
+            if self.sessions.is_empty() || bytes_since_event.get() > MAX_EVENT_BYTES {
+                return None;
+            }
+            bytes_since_event.set(bytes_since_event.get() + chunk.len());
+            Some((io::Result::Ok(chunk), response))
+        });
+        let mut events = pin!(SseByteStream::new(chunks));
+        while let Some(Ok(event)) = events.next().await {
+            bytes_since_event.set(0);
+            if let Some(Ok(hint)) = event.data.as_deref().map(serde_json::from_str) {
+                self.take_hint(hint);
             }
         }
-        Some(())
     }
 
-    fn hear(&self, event: &Value) {
-        let (kind, data) = (event["type"].as_str().unwrap_or_default(), &event["data"]);
+    fn take_hint(&self, Hint { kind, data }: Hint) {
         let need = match kind.strip_prefix("session.") {
             Some(kind) if CHATTER.iter().any(|chatter| kind.starts_with(chatter)) => return,
             None if kind == "agent.updated" => return self.hint_all(Need::Settings),
@@ -72,10 +90,8 @@ impl OpenCode {
         if kind.starts_with("session.revert") {
             self.worth_a_retry.notify_waiters();
         }
-        for session in [&data["sessionID"], &data["form"]["sessionID"], &data["parentID"]] {
-            if let Some(session) = session.as_str() {
-                self.hint(session, need);
-            }
+        for session in [data.session, data.form.and_then(|form| form.session), data.lead].into_iter().flatten() {
+            self.hint(&session, need);
         }
     }
 }

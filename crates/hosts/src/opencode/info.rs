@@ -1,14 +1,18 @@
 //! What OpenCode says of a session apart from its transcript: its profile, its rights and its built-in goal.
 
+use std::collections::HashMap;
+
 use lookout_core::Time;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use super::api::{Api, Error, data, items};
+use super::api::{Api, Data, Error};
+use crate::json::known_items;
 
 const MAX_LISTED_SESSIONS: &str = "200";
 const SHELL_ACTION: &str = "shell";
 
+/// The server's description of a session.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub(super) struct Info {
     pub id: String,
@@ -20,8 +24,38 @@ pub(super) struct Info {
     /// An undo that the person can still take back.
     pub revert: Option<Value>,
     agent: Option<String>,
-    #[serde(default)]
-    permissions: Value,
+    permissions: Option<Vec<Rule>>,
+}
+
+/// One rule of an agent's or a session's permissions.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+struct Rule {
+    action: Option<String>,
+    resource: Option<String>,
+    effect: Option<String>,
+}
+
+/// An agent in OpenCode's sense: the settings that a session runs with.
+#[derive(Deserialize)]
+struct Agent {
+    id: String,
+    permissions: Option<Vec<Rule>>,
+}
+
+#[derive(Deserialize)]
+struct SessionList {
+    #[serde(deserialize_with = "known_items")]
+    data: Vec<Info>,
+}
+
+#[derive(Default, Deserialize)]
+struct GoalAnswer {
+    output: Option<BuiltInGoal>,
+}
+
+#[derive(Deserialize)]
+struct BuiltInGoal {
+    status: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -41,16 +75,14 @@ pub(super) struct Times {
 
 impl Info {
     pub(super) async fn of(api: &Api, session: &str) -> Result<Self, Error> {
-        Self::deserialize(api.of_session(session, &[]).await?)
-            .map_err(|error| Error::Refused(format!("OpenCode describes a session in an unknown way: {error}")))
+        api.of_session(session, &[]).await
     }
 
     /// The most recently updated sessions, or those among the tasks of `lead`.
     pub(super) async fn list(api: &Api, lead: Option<&str>) -> Result<Vec<Self>, Error> {
         let mut query = vec![("limit", MAX_LISTED_SESSIONS)];
         query.extend(lead.map(|lead| ("parentID", lead)));
-        let listed = api.get(&["api", "session"], &query).await?;
-        Ok(items(&listed["data"]).iter().filter_map(|info| Self::deserialize(info).ok()).collect())
+        Ok(api.get::<SessionList>(&["api", "session"], &query).await?.data)
     }
 
     pub(super) fn has_rights_of(&self, other: &Self) -> bool {
@@ -59,17 +91,23 @@ impl Info {
 
     /// Rights that cannot be read count as none.
     pub(super) async fn asks_first(&self, api: &Api) -> Result<bool, Error> {
-        let agents = data(unless_refused(api.get(&["api", "agent"], &self.place()).await)?);
+        let agents = api.get::<Data<Vec<Agent>>>(&["api", "agent"], &self.place()).await;
+        let agents = default_if_refused(agents.map(|agents| agents.data))?;
         // The default agent is listed first.
-        let agent = items(&agents).iter().find(|agent| self.agent.as_ref().is_none_or(|own| agent["id"] == **own));
-        Ok(agent.is_none_or(|agent| !runs_any_command(items(&agent["permissions"]), items(&self.permissions))))
+        let agent = agents.iter().find(|agent| self.agent.as_ref().is_none_or(|own| agent.id == *own));
+        Ok(agent.is_none_or(|agent| {
+            !runs_any_command(
+                agent.permissions.as_deref().unwrap_or_default(),
+                self.permissions.as_deref().unwrap_or_default(),
+            )
+        }))
     }
 
     /// The call is refused where the built-in goal is turned off.
     pub(super) async fn has_built_in_goal(&self, api: &Api) -> Result<bool, Error> {
         let input = json!({"input": {"sessionID": self.id}});
-        let answer = api.post(&["api", "rpc", "opencode.goal", "get"], &self.place(), &input).await;
-        Ok(unless_refused(answer)?["output"]["status"] == "active")
+        let answer = api.post::<GoalAnswer>(&["api", "rpc", "opencode.goal", "get"], &self.place(), &input).await;
+        Ok(default_if_refused(answer)?.output.is_some_and(|goal| goal.status == "active"))
     }
 
     fn place(&self) -> [(&str, &str); 1] {
@@ -78,41 +116,54 @@ impl Info {
 }
 
 /// The running sessions.
-pub(super) struct Active(Value);
+pub(super) struct Active(HashMap<String, IgnoredAny>);
 
 impl Active {
     pub(super) async fn now(api: &Api) -> Result<Self, Error> {
-        match data(api.get(&["api", "session", "active"], &[]).await?) {
-            sessions @ Value::Object(_) => Ok(Self(sessions)),
-            _ => Err(Error::Away("OpenCode lists its running sessions in an unknown way".into())),
+        match api.get(&["api", "session", "active"], &[]).await {
+            Ok(Data { data }) => Ok(Self(data)),
+            Err(Error::Malformed(_)) => {
+                Err(Error::Away("OpenCode lists its running sessions in an unknown way".into()))
+            }
+            Err(error) => Err(error),
         }
     }
 
     pub(super) fn has(&self, session: &str) -> bool {
-        self.0.get(session).is_some()
+        self.0.contains_key(session)
     }
 }
 
 pub(super) async fn awaits_person(api: &Api, session: &str) -> Result<bool, Error> {
     for kind in ["permission", "form"] {
-        if !items(&unless_refused(api.of_session(session, &[kind]).await)?).is_empty() {
+        let open: Vec<IgnoredAny> = default_if_refused(api.of_session(session, &[kind]).await)?;
+        if !open.is_empty() {
             return Ok(true);
         }
     }
     Ok(false)
 }
 
-fn unless_refused(answer: Result<Value, Error>) -> Result<Value, Error> {
-    if matches!(answer, Err(Error::Refused(_))) { Ok(Value::Null) } else { answer }
+/// For a question that not every server can answer.
+fn default_if_refused<T: Default>(answer: Result<T, Error>) -> Result<T, Error> {
+    if matches!(answer, Err(Error::Refused(_) | Error::Malformed(_))) { Ok(T::default()) } else { answer }
 }
 
 /// The last rule that fits a command decides. A check can hold any command, so one exception is enough to say no.
-fn runs_any_command(of_agent: &[Value], of_session: &[Value]) -> bool {
-    let is_for_shell = |rule: &&Value| rule["action"].as_str().is_none_or(may_mean_shell);
-    let mut rules = of_agent.iter().chain(of_session).rev().filter(is_for_shell);
-    let is_blanket =
-        |rule: &Value| rule["resource"] == "*" && (rule["action"] == "*" || rule["action"] == SHELL_ACTION);
-    rules.find(|rule| rule["effect"] != "allow" || is_blanket(rule)).is_some_and(|rule| rule["effect"] == "allow")
+fn runs_any_command(of_agent: &[Rule], of_session: &[Rule]) -> bool {
+    for rule in of_agent.iter().chain(of_session).rev() {
+        let action = rule.action.as_deref();
+        if !action.is_none_or(may_mean_shell) {
+            continue;
+        }
+        if rule.effect.as_deref() != Some("allow") {
+            return false;
+        }
+        if rule.resource.as_deref() == Some("*") && matches!(action, Some("*" | SHELL_ACTION)) {
+            return true;
+        }
+    }
+    false
 }
 
 /// Errs towards yes where the pattern has wildcards.
@@ -129,10 +180,10 @@ fn may_mean_shell(pattern: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn rules(rules: &[&str]) -> Vec<Value> {
+    fn rules(rules: &[&str]) -> Vec<Rule> {
         let rule = |rule: &&str| {
             let words: Vec<&str> = rule.splitn(3, ' ').collect();
-            json!({"effect": words[0], "action": words[1], "resource": words[2]})
+            Rule::deserialize(json!({"effect": words[0], "action": words[1], "resource": words[2]})).unwrap()
         };
         rules.iter().map(rule).collect()
     }

@@ -9,6 +9,7 @@ mod reading;
 mod send;
 mod session;
 pub mod setup;
+mod stored;
 mod transcript;
 
 use std::{
@@ -16,7 +17,7 @@ use std::{
     collections::{HashMap, HashSet},
     path::PathBuf,
     rc::Rc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use lookout_core::{AgentState, Capabilities, Event, Reading, naming::Candidate};
@@ -28,10 +29,13 @@ use self::{
     cursor::Cursor,
     info::{Active, Info},
     session::{Need, Session},
+    stored::SessionRecord,
 };
 use crate::{
-    Cursors, Follow, Link,
-    driver::{Attempt, FOLLOWED_AT_LEAST, Host, Undelivered},
+    Follow, Link,
+    cursor::{Stored, check, schema},
+    driver::{Attempt, Host, Undelivered},
+    followed::Followed,
     now,
     port::Port,
 };
@@ -56,6 +60,14 @@ const SLOW_POLL: Duration = Duration::from_secs(10);
 /// While the server is away, or a turn may have ended without a word.
 const QUICK_POLL: Duration = Duration::from_millis(500);
 
+pub(crate) fn cursor_schemas() -> Vec<(&'static str, schemars::Schema)> {
+    vec![("opencode.session", schema::<SessionRecord>())]
+}
+
+pub(crate) fn check_cursor(value: &str) -> Result<(), String> {
+    check::<SessionRecord>(value)
+}
+
 /// Where the server is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Config {
@@ -67,45 +79,44 @@ pub enum Config {
     },
 }
 
+/// Reads the transcripts of the sessions that have goals, and sends to them, over the server's HTTP API.
 pub(crate) struct OpenCode {
     config: Config,
     port: Port,
     api: RefCell<Option<Rc<Api>>>,
-    sessions: RefCell<HashMap<String, Session>>,
-    /// When a command last asked for a session, within [`FOLLOWED_AT_LEAST`].
-    wanted_at: RefCell<HashMap<String, Instant>>,
+    sessions: Followed<Session>,
     /// The followed sessions that are to be read.
     hinted: RefCell<HashMap<String, Need>>,
     wake: Notify,
     adopted: Notify,
     worth_a_retry: Notify,
-    /// Held for a whole reading, which keeps batches in order.
-    reading: Mutex<()>,
     readings_begun: Cell<u64>,
-    reported: Cell<Reading>,
     /// The last one that was logged.
     trouble: RefCell<Option<String>>,
     sending: Mutex<()>,
 }
 
 impl OpenCode {
-    pub(crate) fn new(config: Config, cursors: &Cursors, port: Port) -> Self {
-        let restore = |stored| {
-            Session::new(serde_json::from_str(stored).unwrap_or_else(|_| Cursor { since: now(), ..Cursor::default() }))
-        };
+    pub(crate) fn new(config: Config, mut port: Port) -> Self {
+        let sessions = Followed::new();
+        for id in port.cursor_keys() {
+            let cursor = match port.restore::<SessionRecord>(&id) {
+                Stored::Found(record) => record.into(),
+                // It is read as a session that is first asked for now, so nothing counts twice.
+                Stored::Missing | Stored::Unreadable => Cursor { since: now(), ..Cursor::default() },
+            };
+            sessions.add(&id, Session::new(cursor));
+        }
         Self {
             config,
             port,
             api: RefCell::default(),
-            sessions: RefCell::new(cursors.iter().map(|(id, stored)| (id.clone(), restore(stored))).collect()),
-            wanted_at: RefCell::default(),
+            sessions,
             hinted: RefCell::default(),
             wake: Notify::new(),
             adopted: Notify::new(),
             worth_a_retry: Notify::new(),
-            reading: Mutex::new(()),
             readings_begun: Cell::new(0),
-            reported: Cell::new(Reading::Behind),
             trouble: RefCell::default(),
             sending: Mutex::new(()),
         }
@@ -122,7 +133,7 @@ impl OpenCode {
 
     /// For a command. With no session followed, nothing notices that the server has been replaced.
     async fn fresh_api(&self) -> Result<Rc<Api>, Error> {
-        if self.sessions.borrow().is_empty() {
+        if self.sessions.is_empty() {
             self.api.take();
         }
         self.api().await
@@ -133,52 +144,32 @@ impl OpenCode {
         if !id.starts_with(SESSION_PREFIX) {
             return Err(Error::NoSession);
         }
-        if !self.sessions.borrow().contains_key(id) {
+        if !self.sessions.contains(id) {
             let info = match async { Info::of(&*self.fresh_api().await?, id).await }.await {
                 Ok(info) => info,
                 // A session that the core remembers may have been deleted while it was not followed.
                 Err(Error::NoSession) => {
-                    let _in_order = self.reading.lock().await;
-                    let deleted = vec![(self.port.agent(id), Event::Deleted)];
-                    self.port.batch(deleted, Vec::new(), self.reported.get()).await;
+                    let mut batch = self.port.begin_batch().await;
+                    batch.push(self.port.agent(id), Event::Deleted);
+                    batch.send(self.port.reading()).await;
                     return Err(Error::NoSession);
                 }
                 Err(error) => return Err(error),
             };
-            let mut sessions = self.sessions.borrow_mut();
-            // A task belongs to its lead's goal from its first row, even if its hook is the first to name it.
-            let since =
-                info.lead.as_ref().and_then(|lead| sessions.get(lead)).map_or_else(now, |lead| lead.cursor.since);
-            sessions.entry(id.into()).or_insert(Session::new(Cursor { since, lead: info.lead, ..Cursor::default() }));
+            let since = self.sessions.since_for(info.lead.as_deref());
+            self.sessions.add(id, Session::new(Cursor { since, lead: info.lead, ..Cursor::default() }));
             self.adopted.notify_one();
         }
-        self.wanted_at.borrow_mut().insert(id.into(), Instant::now());
+        self.sessions.renew(id);
         self.hint(id, Need::Settings);
         self.sync().await;
         Ok(())
     }
 
-    /// Stops following all but these sessions, their tasks, and those that a command has just asked for.
-    async fn forget_all_but(&self, mut wanted: HashSet<String>) {
-        let _in_order = self.reading.lock().await;
-        self.wanted_at.borrow_mut().retain(|_, at| at.elapsed() < FOLLOWED_AT_LEAST);
-        wanted.extend(self.wanted_at.borrow().keys().cloned());
-        let mut unwanted: HashMap<String, Option<String>> =
-            self.sessions.borrow().iter().map(|(id, session)| (id.clone(), session.cursor.lead.clone())).collect();
-        loop {
-            let is_wanted = |id: &String, lead: &mut Option<String>| {
-                wanted.contains(id) || lead.as_ref().is_some_and(|lead| wanted.contains(lead))
-            };
-            let kept: Vec<String> = unwanted.extract_if(is_wanted).map(|(id, _)| id).collect();
-            if kept.is_empty() {
-                break;
-            }
-            wanted.extend(kept);
-        }
-        if !unwanted.is_empty() {
-            self.sessions.borrow_mut().retain(|id, _| !unwanted.contains_key(id));
-            self.port.batch(Vec::new(), unwanted.into_keys().map(|id| (id, None)).collect(), self.reported.get()).await;
-        }
+    async fn forget_all_but(&self, wanted: &HashSet<String>) {
+        let mut batch = self.port.begin_batch().await;
+        self.sessions.forget_all_but(wanted, &mut batch);
+        batch.send(self.port.reading()).await;
     }
 
     async fn recent_sessions(&self) -> Result<Vec<Candidate>, Error> {
@@ -199,13 +190,17 @@ impl OpenCode {
 }
 
 impl Host for OpenCode {
+    fn port(&self) -> &Port {
+        &self.port
+    }
+
     async fn run(self: Rc<Self>) {
         tokio::task::spawn_local(self.clone().listen());
         self.hint_all(Need::Settings);
         loop {
             self.read_hinted().await;
-            let is_unsure = self.reported.get() != Reading::Current
-                || self.sessions.borrow().values().any(|session| session.silent_since.is_some());
+            let is_unsure =
+                self.port.reading() != Reading::Current || self.sessions.any(|session| session.silent_since.is_some());
             let poll = if is_unsure { QUICK_POLL } else { SLOW_POLL };
             if tokio::time::timeout(poll, self.wake.notified()).await.is_err() {
                 self.hint_all(Need::Glance);
@@ -224,10 +219,10 @@ impl Host for OpenCode {
     }
 
     async fn keep(self: &Rc<Self>, wanted: HashSet<String>) {
-        self.forget_all_but(wanted.clone()).await;
+        self.forget_all_but(&wanted).await;
         // A goal can be set or resumed while the server is away, when its session cannot be adopted.
         for id in wanted {
-            if !self.sessions.borrow().contains_key(&id) && matches!(self.adopt(&id).await, Err(Error::Away(_))) {
+            if !self.sessions.contains(&id) && matches!(self.adopt(&id).await, Err(Error::Away(_))) {
                 return;
             }
         }

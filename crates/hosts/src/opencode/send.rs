@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use lookout_core::{Body, News};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{
@@ -20,7 +21,7 @@ impl OpenCode {
         // A withdrawal must not overtake the message that it takes back.
         let _in_order = self.sending.lock().await;
         let api = self.api().await?;
-        if !self.sessions.borrow().contains_key(session) {
+        if !self.sessions.contains(session) {
             self.adopt(session).await?;
         }
         match &attempt.message.body {
@@ -48,9 +49,9 @@ impl OpenCode {
                 // OpenCode interrupts whichever turn is running.
                 self.hint(session, Need::Transcript);
                 self.read_hinted().await;
-                let running = self.sessions.borrow().get(session).and_then(|session| session.cursor.turn.clone());
+                let running = self.sessions.with(session, |session| session.cursor.turn.clone()).flatten();
                 if running.is_some_and(|running| running.id == *turn) && !attempt.permit.is_revoked() {
-                    api.post(&["api", "session", session, "interrupt"], &[], &json!({})).await?;
+                    api.post::<IgnoredAny>(&["api", "session", session, "interrupt"], &[], &json!({})).await?;
                 }
                 Ok(())
             }
@@ -60,11 +61,12 @@ impl OpenCode {
 
     /// OpenCode tells a lead of its task's first ending only, and not of a turn that died with an earlier server.
     fn answer_follows(&self, api: &Api, news: &News) -> bool {
-        let sessions = self.sessions.borrow();
-        let Some(task) = news.about.as_ref().and_then(|task| sessions.get(task.local())) else { return false };
-        let held = task.cursor.turn.as_ref().filter(|turn| news.released_turn.as_ref() == Some(&turn.id));
-        held.is_some_and(|turn| !turn.is_lookouts && turn.server == api.pid)
-            && task.info.as_ref().is_some_and(|info| info.time.idle.is_none())
+        let Some(task) = &news.about else { return false };
+        self.sessions.is(task.local(), |task| {
+            let held = task.cursor.turn.as_ref().filter(|turn| news.released_turn.as_ref() == Some(&turn.id));
+            held.is_some_and(|turn| !turn.is_lookouts && turn.server == api.pid)
+                && task.info.as_ref().is_some_and(|info| info.time.idle.is_none())
+        })
     }
 }
 
@@ -78,9 +80,10 @@ async fn submit(api: &Api, attempt: Attempt<'_>, mut input: Value) -> Result<(),
     if Info::of(api, session).await?.revert.is_some() {
         return Err(Undelivered::Later("an undo is pending in OpenCode; redo it, or send a prompt".into()));
     }
-    (input["id"], input["metadata"]) = (id.into(), json!({"lookout": attempt.message.goal}));
+    input["id"] = id.into();
+    input["metadata"] = json!({"lookout": attempt.message.goal});
     if let Some(_writing) = attempt.permit.begin_write() {
-        api.post(&["api", "session", session, "synthetic"], &[], &input).await?;
+        api.post::<IgnoredAny>(&["api", "session", session, "synthetic"], &[], &input).await?;
     }
     Ok(())
 }

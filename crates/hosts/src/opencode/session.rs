@@ -2,16 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use lookout_core::{AgentSandbox, Event, Profile};
+use lookout_core::{AgentSandbox, Event, Profile, Time};
+use serde::Deserialize;
 
 use super::{
-    api::{Api, Error, items},
+    api::{Api, Error},
     cursor::Cursor,
     hook::HELD_ID_PREFIX,
     info::{self, Active, Info},
     transcript,
 };
-use crate::port::Port;
+use crate::{followed::AgentLog, port::Port};
 
 /// A turn that stopped with no row counts as ended only after this long, in which a server that is stopping goes away.
 const SILENCE_IS_AN_ENDING_AFTER: Duration = Duration::from_secs(2);
@@ -19,6 +20,7 @@ const SILENCE_IS_AN_ENDING_AFTER: Duration = Duration::from_secs(2);
 const RESUMES_WITHIN: Duration = Duration::from_secs(8);
 const BUILT_IN_GOAL: &str = "OpenCode's own /goal is driving it";
 
+/// One followed session.
 #[derive(Clone, Default)]
 pub(super) struct Session {
     pub cursor: Cursor,
@@ -37,11 +39,28 @@ pub(super) enum Need {
     Settings,
 }
 
+/// What one reading of a session found.
 #[derive(Default)]
 pub(super) struct Findings {
     pub events: Vec<Event>,
     /// Its tasks that have worked since it has been followed.
     pub tasks: Vec<String>,
+}
+
+/// Input that a session has not read yet.
+#[derive(Deserialize)]
+struct InboxItem {
+    id: String,
+}
+
+impl AgentLog for Session {
+    fn lead(&self) -> Option<&str> {
+        self.cursor.lead.as_deref()
+    }
+
+    fn since(&self) -> Time {
+        self.cursor.since
+    }
 }
 
 impl Session {
@@ -59,7 +78,9 @@ impl Session {
         port: &Port,
     ) -> Result<Findings, Error> {
         let info = Info::of(api, id).await?;
-        let (mut found, is_active, old) = (Findings::default(), active.has(id), self.info.replace(info.clone()));
+        let mut found = Findings::default();
+        let is_active = active.has(id);
+        let old = self.info.replace(info.clone());
         if need == Need::Glance && !is_active && self.cursor.turn.is_none() && old.as_ref() == Some(&info) {
             return Ok(found);
         }
@@ -80,7 +101,7 @@ impl Session {
             })));
         }
         self.read_turns(api, &info, is_active, &mut found.events).await?;
-        if let Some(turn) = self.cursor.turn.as_mut().filter(|_| is_active) {
+        if is_active && let Some(turn) = &mut self.cursor.turn {
             turn.server = api.pid;
             let awaits_person = info::awaits_person(api, id).await?;
             if std::mem::replace(&mut turn.awaits_person, awaits_person) != awaits_person {
@@ -110,7 +131,7 @@ impl Session {
             return Ok(());
         }
         cursor.advance(rows, api.pid, events);
-        let Some(turn) = cursor.turn.as_ref().filter(|_| !active) else {
+        let (Some(turn), false) = (&cursor.turn, active) else {
             self.silent_since = None;
             return Ok(());
         };
@@ -129,8 +150,8 @@ impl Session {
 
 /// An interrupt can overtake the answer to a held stop, which would then surface in some later turn.
 async fn drop_parked_answers(api: &Api, session: &str) -> Result<(), Error> {
-    let inbox = api.of_session(session, &["inbox"]).await?;
-    let parked = items(&inbox).iter().filter_map(|input| input["id"].as_str());
+    let inbox: Vec<InboxItem> = api.of_session(session, &["inbox"]).await?;
+    let parked = inbox.iter().map(|input| input.id.as_str());
     let parked: Vec<&str> = parked.filter(|id| id.starts_with(HELD_ID_PREFIX)).collect();
     if !parked.is_empty() && !Active::now(api).await?.has(session) {
         for id in parked {

@@ -5,10 +5,10 @@
 use std::time::Duration;
 
 use lookout_core::{Failure, Outcome, Spend, Time, text};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::{Deserialize, de::IgnoredAny};
 
-use super::api::{Api, Error, items};
+use super::api::{Api, Error};
+use crate::json::{known_items, or_default};
 
 /// Most readings find a row or two.
 const FIRST_PAGE_ROWS: &str = "4";
@@ -20,18 +20,21 @@ const MAX_REPLY_BYTES: usize = 8 * 1024;
 const MAX_ERROR_BYTES: usize = 1024;
 
 /// Names a row, and says where it was if it is gone.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Mark {
     pub id: String,
     pub created: Time,
 }
 
-#[derive(Debug)]
+/// One row of a transcript.
+#[derive(Debug, Deserialize)]
+#[serde(from = "RawRow")]
 pub(super) struct Row {
     pub mark: Mark,
     pub kind: Kind,
 }
 
+/// What a row stands for.
 #[derive(Debug)]
 pub(super) enum Kind {
     Input,
@@ -44,6 +47,7 @@ pub(super) enum Kind {
     Other,
 }
 
+/// One call of the model.
 #[derive(Debug)]
 pub(super) struct Call {
     /// Until then the row changes in place.
@@ -54,72 +58,156 @@ pub(super) struct Call {
     pub aborted: bool,
 }
 
-impl Row {
-    pub(super) fn parse(row: &Value) -> Option<Self> {
-        let mark =
-            Mark { id: row["id"].as_str()?.into(), created: Time::from_millis(row["time"]["created"].as_u64()?) };
-        let kind = match row["type"].as_str()? {
-            "synthetic" if row["metadata"]["notice"] == "restart" => Kind::Restart,
+#[derive(Deserialize)]
+struct Page {
+    #[serde(deserialize_with = "known_items")]
+    data: Vec<Row>,
+    cursor: Option<PageCursor>,
+}
+
+#[derive(Deserialize)]
+struct PageCursor {
+    next: Option<String>,
+}
+
+/// A row as the server gives it. Kinds of row use the same names for different shapes, hence the lenient fields.
+#[derive(Deserialize)]
+struct RawRow {
+    id: String,
+    #[serde(rename = "type")]
+    kind: String,
+    time: RowTimes,
+    #[serde(default, deserialize_with = "or_default")]
+    metadata: Metadata,
+    #[serde(default, deserialize_with = "or_default")]
+    status: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    outcome: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    content: Vec<Part>,
+    #[serde(default, deserialize_with = "or_default")]
+    tokens: Option<TokenCounts>,
+    #[serde(default, deserialize_with = "or_default")]
+    cost: Option<f64>,
+    #[serde(default, deserialize_with = "or_default")]
+    error: RowError,
+}
+
+#[derive(Deserialize)]
+struct RowTimes {
+    created: Time,
+    completed: Option<Time>,
+}
+
+#[derive(Default, Deserialize)]
+struct Metadata {
+    notice: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+enum Part {
+    Text {
+        text: Option<String>,
+    },
+    Tool {
+        name: Option<String>,
+    },
+    #[serde(other)]
+    Other,
+}
+
+/// `input` leaves out what was read from the cache or written to it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TokenCounts {
+    input: u64,
+    output: u64,
+    reasoning: u64,
+    cache: CacheCounts,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct CacheCounts {
+    read: u64,
+    write: u64,
+}
+
+#[derive(Default, Deserialize)]
+struct RowError {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    message: Option<String>,
+    #[serde(default, rename = "retryAfterMs", deserialize_with = "or_default")]
+    retry_after_ms: Option<u64>,
+}
+
+impl From<RawRow> for Row {
+    fn from(row: RawRow) -> Self {
+        let created = row.time.created;
+        let kind = match row.kind.as_str() {
+            "synthetic" if row.metadata.notice.as_deref() == Some("restart") => Kind::Restart,
             "user" | "synthetic" => Kind::Input,
-            "assistant" => Kind::Step(call(row, row["time"]["completed"].as_u64().map(Time::from_millis))),
-            "compaction" => Kind::Compaction(call(row, (row["status"] != "running").then_some(mark.created))),
-            "idle" => Kind::Ending(outcome(row, mark.created)),
+            "assistant" => Kind::Step(row.call(row.time.completed)),
+            "compaction" => Kind::Compaction(row.call((row.status.as_deref() != Some("running")).then_some(created))),
+            "idle" => Kind::Ending(row.outcome(created)),
             _ => Kind::Other,
         };
-        Some(Self { mark, kind })
+        Self { mark: Mark { id: row.id, created }, kind }
     }
+}
 
+impl Row {
     /// A refused permission ends a turn with an aborted step, and no row of its own.
     fn ends_a_turn(&self) -> bool {
         matches!(self.kind, Kind::Ending(_) | Kind::Step(Call { aborted: true, .. }))
     }
 }
 
-fn call(row: &Value, completed: Option<Time>) -> Call {
-    let parts = |kind: &'static str, field: &'static str| {
-        items(&row["content"])
-            .iter()
-            .filter(move |part| part["type"] == kind)
-            .filter_map(move |part| part[field].as_str())
-    };
-    let count = |paths: &[&str]| {
-        paths.iter().filter_map(|path| row["tokens"].pointer(path)?.as_u64()).fold(0, u64::saturating_add)
-    };
-    let spend = row["tokens"].is_object().then(|| {
-        let input = count(&["/input", "/cache/read", "/cache/write"]);
-        Spend::new(input, count(&["/cache/read"]), count(&["/output", "/reasoning"]), row["cost"].as_f64())
-    });
-    Call {
-        completed,
-        spend,
-        tools: parts("tool", "name").map(Into::into).collect(),
-        text: text::clip_middle(&parts("text", "text").collect::<Vec<_>>().join("\n"), MAX_REPLY_BYTES).into(),
-        aborted: row["error"]["type"] == "aborted",
+impl RawRow {
+    fn call(&self, completed: Option<Time>) -> Call {
+        let mut tools = Vec::new();
+        let mut texts = Vec::new();
+        for part in &self.content {
+            match part {
+                Part::Tool { name } => tools.extend(name.clone()),
+                Part::Text { text } => texts.extend(text.as_deref()),
+                Part::Other => {}
+            }
+        }
+        let spend = self.tokens.as_ref().map(|tokens| {
+            let input = tokens.input.saturating_add(tokens.cache.read).saturating_add(tokens.cache.write);
+            Spend::new(input, tokens.cache.read, tokens.output.saturating_add(tokens.reasoning), self.cost)
+        });
+        let text = text::clip_middle(&texts.join("\n"), MAX_REPLY_BYTES).into();
+        Call { completed, spend, tools, text, aborted: self.error.kind.as_deref() == Some("aborted") }
     }
-}
 
-fn outcome(row: &Value, at: Time) -> Outcome {
-    let error = &row["error"];
-    let failure = match (row["outcome"].as_str(), error["type"].as_str()) {
-        (Some("succeeded"), _) => return Outcome::Completed,
-        (Some("interrupted"), _) => return Outcome::Interrupted,
-        (_, Some("provider.quota" | "provider.rate-limit")) => Failure::UsageLimit {
-            retry_at: error["retryAfterMs"].as_u64().map(|wait| at + Duration::from_millis(wait)),
-        },
-        (_, Some("provider.auth")) => Failure::Permanent,
-        _ => Failure::Transient,
-    };
-    Outcome::Failed { failure, message: text::one_line(error["message"].as_str().unwrap_or(""), MAX_ERROR_BYTES) }
+    fn outcome(&self, at: Time) -> Outcome {
+        let failure = match (self.outcome.as_deref(), self.error.kind.as_deref()) {
+            (Some("succeeded"), _) => return Outcome::Completed,
+            (Some("interrupted"), _) => return Outcome::Interrupted,
+            (_, Some("provider.quota" | "provider.rate-limit")) => {
+                Failure::UsageLimit { retry_at: self.error.retry_after_ms.map(|wait| at + Duration::from_millis(wait)) }
+            }
+            (_, Some("provider.auth")) => Failure::Permanent,
+            _ => Failure::Transient,
+        };
+        let message = text::one_line(self.error.message.as_deref().unwrap_or_default(), MAX_ERROR_BYTES);
+        Outcome::Failed { failure, message }
+    }
 }
 
 /// The rows after `read`, oldest first. With nothing read yet, they start at the last ending before `since`.
 pub(super) async fn unread(api: &Api, session: &str, read: Option<&Mark>, since: Time) -> Result<Vec<Row>, Error> {
-    let (mut rows, mut is_undone) = (Vec::new(), None);
+    let mut rows = Vec::new();
+    let mut is_undone = None;
     let path = ["api", "session", session, "message"];
-    let mut page = api.get(&path, &[("limit", FIRST_PAGE_ROWS)]).await?;
+    let mut page: Page = api.get(&path, &[("limit", FIRST_PAGE_ROWS)]).await?;
     'pages: loop {
         let had = rows.len();
-        for row in items(&page["data"]).iter().filter_map(Row::parse) {
+        for row in page.data {
             if let Some(read) = read.filter(|read| row.mark.id == read.id || row.mark.created <= read.created) {
                 // Times alone cannot be trusted: rows share milliseconds, and clocks are set back.
                 if row.mark.id != read.id && is_undone.is_none() {
@@ -135,12 +223,15 @@ pub(super) async fn unread(api: &Api, session: &str, read: Option<&Mark>, since:
             }
             rows.push(row);
         }
-        let Some(next) = page["cursor"]["next"].as_str().filter(|_| rows.len() > had) else { break };
+        let Some(next) = page.cursor.and_then(|cursor| cursor.next) else { break };
+        if rows.len() == had {
+            break;
+        }
         if rows.len() >= MAX_UNREAD_ROWS {
             tracing::warn!(session, "only the last {MAX_UNREAD_ROWS} unread rows of a transcript are counted");
             break;
         }
-        page = api.get(&path, &[("limit", PAGE_ROWS), ("cursor", next)]).await?;
+        page = api.get(&path, &[("limit", PAGE_ROWS), ("cursor", &next)]).await?;
     }
     rows.reverse();
     Ok(rows)
@@ -148,7 +239,7 @@ pub(super) async fn unread(api: &Api, session: &str, read: Option<&Mark>, since:
 
 /// Input that still waits in the inbox is no message yet.
 pub(super) async fn has_message(api: &Api, session: &str, id: &str) -> Result<bool, Error> {
-    match api.of_session(session, &["message", id]).await {
+    match api.of_session::<IgnoredAny>(session, &["message", id]).await {
         Ok(_) => Ok(true),
         Err(Error::NoMessage) => Ok(false),
         Err(error) => Err(error),

@@ -2,6 +2,7 @@
 
 use std::{path::Path, process::Stdio, rc::Rc, time::Duration};
 
+use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{
@@ -10,13 +11,16 @@ use tokio::{
     task::{JoinHandle, LocalSet},
     time::timeout,
 };
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use crate::{
     codex::{
         Config,
+        replies::{Complaint, Incoming, Page},
         rpc::{self, Rpc},
     },
-    lines::MAX_LINE_BYTES,
+    json::known_items,
+    lines::{self, MAX_LINE_BYTES},
 };
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -24,6 +28,18 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_COMPLAINT_BYTES: u64 = 1024;
 const RESTART: &str = "restart it with `codex app-server daemon restart`";
 
+/// One folder's entry in the result of `hooks/list`.
+#[derive(Deserialize)]
+struct FolderHooks {
+    #[serde(default, deserialize_with = "known_items")]
+    hooks: Vec<Hook>,
+    #[serde(default, deserialize_with = "known_items")]
+    errors: Vec<Complaint>,
+    #[serde(default, deserialize_with = "known_items")]
+    warnings: Vec<Complaint>,
+}
+
+/// The hooks that Codex has read.
 #[derive(Default)]
 pub(super) struct Listing {
     pub hooks: Vec<Hook>,
@@ -55,7 +71,7 @@ impl Server {
         if rpc::dial(&config.home).await.is_err() {
             return Ok(None);
         }
-        let rpc = Rpc::connect(&config.home, |_, _| {}).await.map_err(|error| format!("{error}; {RESTART}"))?;
+        let rpc = Rpc::connect(&config.home, |_| {}).await.map_err(|error| format!("{error}; {RESTART}"))?;
         Ok(Some(Self::Daemon(rpc)))
     }
 
@@ -72,18 +88,18 @@ impl Server {
 
     pub(super) async fn hooks(&mut self, folder: &Path) -> Result<Listing, String> {
         let answer = self.call("hooks/list", json!({"cwds": [folder.to_string_lossy()]})).await?;
-        let list = |name: &str| answer["data"][0][name].as_array().into_iter().flatten();
-        let words = |complaint: &Value| complaint.as_str().or(complaint["message"].as_str()).map(String::from);
-        Ok(Listing {
-            hooks: list("hooks").filter_map(|hook| Hook::deserialize(hook).ok()).collect(),
-            complaints: list("errors").chain(list("warnings")).filter_map(words).collect(),
-        })
+        let folders: Page<FolderHooks> = rpc::parse_result("hooks/list", answer).map_err(|error| error.to_string())?;
+        let Some(FolderHooks { hooks, errors, warnings }) = folders.data.into_iter().next() else {
+            return Ok(Listing::default());
+        };
+        Ok(Listing { hooks, complaints: errors.into_iter().chain(warnings).map(Complaint::into_text).collect() })
     }
 
     /// Brings the file's hooks and servers to the threads that are already running.
     pub(super) async fn reload(&mut self) -> Result<(), String> {
         self.call("config/batchWrite", json!({"edits": [], "reloadUserConfig": true})).await?;
-        self.call("config/mcpServer/reload", Value::Null).await.map(drop)
+        self.call("config/mcpServer/reload", Value::Null).await?;
+        Ok(())
     }
 
     pub(super) async fn close(self) {
@@ -103,7 +119,7 @@ impl Server {
 
 pub(super) struct OwnServer {
     child: Child,
-    output: BufReader<ChildStdout>,
+    output: FramedRead<ChildStdout, AnyDelimiterCodec>,
     last_words: JoinHandle<String>,
     last_id: u64,
 }
@@ -117,7 +133,7 @@ impl OwnServer {
         let mut child = command.spawn().map_err(|error| failed(error.to_string()))?;
         let (output, errors) = child.stdout.take().zip(child.stderr.take()).ok_or_else(|| failed("no pipes".into()))?;
         let last_words = tokio::task::spawn_local(last_line(errors));
-        Ok(Self { child, output: BufReader::new(output), last_words, last_id: 0 })
+        Ok(Self { child, output: lines::of_stream(output, MAX_LINE_BYTES), last_words, last_id: 0 })
     }
 
     /// A write that fails shows as the answer that does not come.
@@ -131,9 +147,9 @@ impl OwnServer {
         self.last_id += 1;
         self.write(&json!({"id": self.last_id, "method": method, "params": parameters})).await;
         let cause = match timeout(ANSWER_TIMEOUT, self.answer()).await {
-            Ok(Some(mut answer)) => match answer["error"]["message"].as_str() {
-                Some(message) => format!("refused {method} ({message})"),
-                None => return Ok(answer["result"].take()),
+            Ok(Some(answer)) => match answer.into_result() {
+                Ok(result) => return Ok(result),
+                Err(message) => format!("refused {method} ({message})"),
             },
             Ok(None) => {
                 self.end().await;
@@ -148,13 +164,12 @@ impl OwnServer {
         Err(format!("`codex app-server` {cause}; see that `codex` starts and is up to date, then run setup again"))
     }
 
-    async fn answer(&mut self) -> Option<Value> {
+    async fn answer(&mut self) -> Option<Incoming> {
         loop {
-            let mut line = Vec::new();
-            let mut bounded = (&mut self.output).take(MAX_LINE_BYTES as u64);
-            bounded.read_until(b'\n', &mut line).await.ok().filter(|&length| length > 0)?;
-            let message: Value = serde_json::from_slice(&line).unwrap_or_default();
-            if message["id"] == self.last_id && message.get("method").is_none() {
+            let line = self.output.next().await?.ok()?;
+            if let Ok(message) = serde_json::from_slice::<Incoming>(&line)
+                && message.reply_to() == Some(self.last_id)
+            {
                 return Some(message);
             }
         }
