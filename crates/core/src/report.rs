@@ -23,9 +23,12 @@ pub(crate) fn in_last_line(reply: &str) -> Option<(ReportKind, &str)> {
 }
 
 /// Whether a tool is one of lookout's, under any of the prefixes that hosts give it. Calling those is not work.
+///
+/// Some hosts give a title in place of a name, such as `goal_report (lookout MCP Server)`. For a shell command that runs
+/// one program, a host may give that program's name.
 pub(crate) fn is_own_tool(tool: &str) -> bool {
-    let prefix = tool.strip_suffix("goal_report").or_else(|| tool.strip_suffix("goal"));
-    tool == "lookout" || prefix.is_some_and(|prefix| prefix.is_empty() || prefix.contains("lookout"))
+    let is_goal = tool.strip_suffix("goal").is_some_and(|prefix| prefix.is_empty() || prefix.contains("lookout"));
+    is_goal || tool == "lookout" || tool.contains("goal_report")
 }
 
 #[cfg(test)]
@@ -46,6 +49,7 @@ mod tests {
     #[test]
     fn own_tools_are_known_under_any_prefix() {
         assert!(["goal", "goal_report", "mcp__lookout__goal", "lookout_goal_report"].into_iter().all(is_own_tool));
+        assert!(["lookout", "goal_report (lookout MCP Server)"].into_iter().all(is_own_tool));
         assert!(!["shell", "update_goal"].into_iter().any(is_own_tool));
     }
 
