@@ -1,18 +1,19 @@
-//! Tells from a command's environment whether an agent runs it.
+//! Tells whether an agent runs a command or calls a tool, and which, by asking every kind of host.
 
-use lookout_protocol::{client::AGENT_VARIABLE, request::Claim};
+use lookout_protocol::{Home, client::AGENT_VARIABLE, request::Claim};
+use serde_json::{Map, Value};
 
-use crate::{agent, codex, opencode};
-
-const HOST_VARIABLES: [&str; 4] =
-    [codex::CALLER_VARIABLE, opencode::CALLER_VARIABLE, agent::CALLER_VARIABLE, agent::NAME_VARIABLE];
+use crate::{claims, registry::kinds};
 
 /// The agent that `--as` or the environment names, if any does.
-pub fn claim(named: Option<String>) -> Option<Claim> {
-    let variable =
-        |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned()).filter(|value| !value.is_empty());
-    let of_host = || {
-        HOST_VARIABLES.into_iter().find_map(|name| Some(Claim::Variable { name: name.into(), value: variable(name)? }))
-    };
-    named.or_else(|| variable(AGENT_VARIABLE)).map(Claim::Id).or_else(of_host)
+pub fn claim(named: Option<String>, home: &Home) -> Option<Claim> {
+    if let Some(id) = named.or_else(|| claims::variable(AGENT_VARIABLE)) {
+        return Some(Claim::Id(id));
+    }
+    kinds().find_map(|kind| kind.caller(home)).or_else(|| kinds().find_map(|kind| kind.unnamed_caller(home)))
+}
+
+/// The agent that a host names in the metadata of an MCP call, which a model cannot write to.
+pub fn of_tool_call(host: Option<&str>, metadata: &Map<String, Value>) -> Option<Claim> {
+    kinds().find_map(|kind| kind.tool_caller(host, metadata))
 }

@@ -1,4 +1,4 @@
-//! What every host shares: its thread, the handling of requests, and retries with backoff.
+//! What every daemon host shares: its thread, the handling of requests, and retries with backoff.
 
 use std::{collections::HashSet, rc::Rc, time::Duration};
 
@@ -6,7 +6,7 @@ use lookout_check::Wrapper;
 use lookout_core::{Delivery, Message, naming::Candidate};
 use tokio::{sync::mpsc, task::spawn_local};
 
-use crate::{Backoff, Follow, HostHandle, Link, Permit, Report, handle::Request, port::Port};
+use crate::{Backoff, Cursors, Follow, HostHandle, Link, Permit, Report, handle::Request, port::Port};
 
 const QUEUED_REQUESTS: usize = 1024;
 const RETRIES: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
@@ -62,7 +62,14 @@ pub(crate) trait Host: 'static {
     }
 }
 
-pub(crate) fn start<H: Host>(port: Port, make: impl FnOnce(Port) -> H + Send + 'static) -> std::io::Result<HostHandle> {
+/// Runs the host that `make` builds, on a new thread.
+pub(crate) fn start<H: Host>(
+    name: &str,
+    cursors: Cursors,
+    reports: mpsc::Sender<Report>,
+    make: impl FnOnce(Port) -> H + Send + 'static,
+) -> std::io::Result<HostHandle> {
+    let port = Port::new(name, cursors, reports);
     let (requests, mut inbox) = mpsc::channel(QUEUED_REQUESTS);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     std::thread::Builder::new().name("host".into()).spawn(move || {

@@ -3,9 +3,8 @@
 use std::fs;
 
 use lookout_hosts::{
-    HostConfig, codex, opencode,
+    registry,
     setup::{Action, Changes, Invocation, SettingsFile},
-    thin::{self, Kind},
 };
 use lookout_protocol::{Client, Error, Home, Result, client, request::Command, view::StatusView};
 use lookout_service::Config;
@@ -14,11 +13,6 @@ use lookout_service::Config;
 pub(crate) fn run(client: &Client, asked: &str, dry_run: bool, remove: bool) -> Result<Vec<String>> {
     let (name, changes) = change_host(&client.home, asked, Action { remove, dry_run })?;
     record_environment(client, &name, changes.lines, dry_run, remove)
-}
-
-/// Whether this kind of host has anything to install.
-pub(crate) fn is_needed_by(host: &HostConfig) -> bool {
-    ["codex", "opencode"].contains(&host.kind())
 }
 
 /// Whether a set-up would leave the host's files as they are.
@@ -32,14 +26,18 @@ fn change_host(home: &Home, asked: &str, action: Action) -> Result<(String, Chan
     let config = Config::load(&home.config)?;
     let (program, options) = home.program()?;
     let invocation = |host: &str| Invocation { program, options, host: host.into() };
-    if let Some(kind) = Kind::named(asked).filter(|_| !config.hosts.contains_key(asked)) {
-        return Ok((asked.into(), thin::setup::run(kind, &invocation(asked), action)?));
+    if !config.hosts.contains_key(asked)
+        && let Some(kind) = registry::thin_kind(asked)
+    {
+        return Ok((asked.into(), kind.set_up(&invocation(asked), action)?));
     }
     let of_kind: Vec<_> = config.hosts.iter().filter(|(_, host)| host.kind() == asked).collect();
     let (name, host) = match (config.hosts.get_key_value(asked), &of_kind[..]) {
         (Some(host), _) | (None, &[host]) => host,
         _ => {
-            let names: Vec<&str> = config.hosts.keys().map(String::as_str).chain(["pi", "gemini", "claude"]).collect();
+            let thin = registry::thin_kinds().filter(|kind| kind.has_setup());
+            let mut names: Vec<&str> = config.hosts.keys().map(String::as_str).collect();
+            names.extend(thin.map(|kind| kind.name()));
             return Err(Error::Usage(format!(
                 "`{asked}` does not name one host; give one of: {}, or add it to {}",
                 names.join(", "),
@@ -47,12 +45,7 @@ fn change_host(home: &Home, asked: &str, action: Action) -> Result<(String, Chan
             )));
         }
     };
-    let changes = match host {
-        HostConfig::Codex(host) => codex::setup::run(host, &invocation(name), action).map_err(Error::Failed)?,
-        HostConfig::OpenCode(_) => opencode::setup::run(&invocation(name), action).map_err(Error::Failed)?,
-        HostConfig::Agent(_) | HostConfig::Jsonl(_) => Changes::default(),
-    };
-    Ok((name.clone(), changes))
+    Ok((name.clone(), host.set_up(&invocation(name), action).map_err(Error::Failed)?))
 }
 
 fn record_environment(

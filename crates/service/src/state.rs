@@ -11,7 +11,7 @@ use std::{
 };
 
 use lookout_core::{Engine, GoalId, Reading, Step, Time};
-use lookout_hosts::{HostHandle, Permit, now, thin::Kind};
+use lookout_hosts::{HostHandle, Permit, now, registry};
 use lookout_protocol::{Error, Home, Result};
 use tokio::{
     sync::{Notify, Semaphore, broadcast, mpsc, oneshot},
@@ -134,7 +134,7 @@ impl Service {
         let mut engine = Engine::restore(stored, now());
         engine.configure(self.config().judge.is_some(), self.config().notify.is_some());
         self.config().hosts.iter().for_each(|(name, config)| engine.attach_host(name, config.capabilities()));
-        for kind in Kind::ALL.into_iter().filter(|kind| self.is_attached(kind.name())) {
+        for kind in registry::thin_kinds().filter(|kind| self.is_attached(kind.name())) {
             engine.attach_host(kind.name(), kind.capabilities());
             engine.set_reading(kind.name(), Reading::Current);
         }

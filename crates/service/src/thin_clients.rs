@@ -3,7 +3,7 @@
 use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};
 
 use lookout_core::{AgentId, Event, Spend, TurnId};
-use lookout_hosts::thin::Kind;
+use lookout_hosts::registry;
 use lookout_protocol::{
     Error, Result, client,
     request::{AgentStatus, Claim, ClientEvent, ClientUpdate, Identity},
@@ -49,7 +49,7 @@ impl Drop for Presence {
 impl Service {
     /// A configured host keeps its name, even if a kind of client has it too.
     pub(crate) fn is_attached(&self, host: &str) -> bool {
-        Kind::named(host).is_some() && !self.config().hosts.contains_key(host)
+        registry::thin_kind(host).is_some() && !self.config().hosts.contains_key(host)
     }
 
     pub(crate) fn attached_agent(&self, identity: &Identity) -> Result<AgentId> {
@@ -75,8 +75,10 @@ impl Service {
 
     pub(crate) async fn give_up_on_absent_clients(self: Rc<Self>) {
         tokio::time::sleep(CLIENTS_RETURN_WITHIN).await;
-        let attends =
-            |agent: &AgentId| self.is_attached(agent.host()) && Kind::named(agent.host()).is_some_and(Kind::attends);
+        let attends = |agent: &AgentId| {
+            self.is_attached(agent.host())
+                && registry::thin_kind(agent.host()).is_some_and(|kind| kind.stays_connected())
+        };
         for agent in self.engine(lookout_core::Engine::watched).into_iter().filter(attends) {
             if !self.clients.clients.borrow().contains_key(&agent) {
                 self.left(&agent);

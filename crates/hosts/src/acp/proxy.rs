@@ -3,10 +3,6 @@
 //! Every line that it does not need is relayed as it came. An agent that answers with another version than 1 is only
 //! relayed, because there a prompt's answer is not the end of its turn.
 
-mod session;
-mod shapes;
-mod wire;
-
 use std::{
     collections::HashMap,
     io::{BufReader, Write},
@@ -20,17 +16,22 @@ use lookout_protocol::{
     Error, Home, Result,
     client::{self, AGENT_VARIABLE},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
-use self::{
-    session::{Prompt, Session},
-    wire::Wire,
-};
 use super::{
-    Kind,
-    link::{Link, Update},
+    Kind, goal,
+    messages::{Message, UpdateKind},
+    session::{Prompt, Session},
+    wire::{self, Awaited, Wire},
 };
-use crate::Offline;
+use crate::{
+    Offline,
+    kind::ThinKind,
+    thin::{
+        self,
+        link::{ServiceLink, Update},
+    },
+};
 
 const QUEUED_LINES: usize = 1024;
 /// How long the agent gets to exit after the editor has, and the service to hear the last of it.
@@ -39,18 +40,11 @@ const WINDS_DOWN_WITHIN: Duration = Duration::from_secs(5);
 const LOOK_AT_AGENT_EVERY: Duration = Duration::from_millis(250);
 const OPENS_SESSION: [&str; 4] = ["session/new", "session/load", "session/resume", "session/fork"];
 
+/// A line of `None` is the end of that side's output.
 enum Input {
     Editor(Option<Vec<u8>>),
     Agent(Option<Vec<u8>>),
     Service(String, Box<Update>),
-}
-
-/// A request that the agent has not answered yet.
-enum Awaited {
-    Initialize,
-    Session { known_as: Option<String>, folder: Option<String>, alias: String, is_new: bool },
-    Turn { session: String },
-    Other,
 }
 
 struct Proxy {
@@ -65,16 +59,13 @@ struct Proxy {
     has_listed_commands: bool,
 }
 
+/// Runs the agent behind the proxy, and returns its exit code.
 pub fn run(home: Home, offline: Offline, agent: &[String]) -> Result<u8> {
     let (program, args) =
         agent.split_first().ok_or_else(|| Error::Usage("give the agent's command after `--`".into()))?;
     let mut command = Command::new(program);
     // The agent's shell belongs to no one session, and must not be taken for a person.
-    command
-        .args(args)
-        .env(AGENT_VARIABLE, Kind::Acp.agent("shell").as_str())
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped());
+    command.args(args).env(AGENT_VARIABLE, Kind.agent("shell").as_str()).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut child = command.spawn().map_err(Error::cannot(format_args!("start the agent `{program}`")))?;
     let (Some(mut to_agent), Some(from_agent)) = (child.stdin.take(), child.stdout.take()) else { return Ok(1) };
     let (inputs, inbox) = mpsc::sync_channel(QUEUED_LINES);
@@ -82,7 +73,7 @@ pub fn run(home: Home, offline: Offline, agent: &[String]) -> Result<u8> {
     let relay = |reader: Box<dyn std::io::Read + Send>, wrap: fn(Option<Vec<u8>>) -> Input| {
         let inputs = inputs.clone();
         thread::spawn(move || {
-            super::lines(BufReader::new(reader))
+            thin::lines(BufReader::new(reader))
                 .map(Some)
                 .chain([None])
                 .try_for_each(|line| inputs.send(wrap(line)).ok())
@@ -102,7 +93,8 @@ pub fn run(home: Home, offline: Offline, agent: &[String]) -> Result<u8> {
         has_listed_commands: false,
     };
 
-    let (mut editor_left, mut agent_left) = (None, None);
+    let mut editor_left = None;
+    let mut agent_left = None;
     while [editor_left, agent_left].into_iter().flatten().all(|at: Instant| at.elapsed() < WINDS_DOWN_WITHIN) {
         let mut agent_is_gone = false;
         match inbox.recv_timeout(LOOK_AT_AGENT_EVERY) {
@@ -154,88 +146,105 @@ impl Proxy {
 
     fn connect(&self, id: &str, alias: Option<String>) -> Session {
         let (inputs, session) = (self.inputs.clone(), id.to_owned());
-        let updated = move |update| drop(inputs.send(Input::Service(session.clone(), Box::new(update))));
-        Session::new(id, Link::open(self.home.clone(), self.offline, Kind::Acp.agent(id), alias, updated))
+        let updated = move |update| {
+            let _ = inputs.send(Input::Service(session.clone(), Box::new(update)));
+        };
+        Session::new(id, ServiceLink::open(self.home.clone(), self.offline, Kind.agent(id), alias, updated))
     }
 
     fn editor_said(&mut self, line: Vec<u8>) {
-        let mut message: Value = serde_json::from_slice(&line).unwrap_or_default();
-        let (id, session) = (message["id"].clone(), shapes::session_of(&message));
-        let Some(method) = message["method"].as_str().map(String::from) else {
-            if let Some(session) = self.permissions.remove(&id.to_string()) {
+        let message = Message::parse(&line);
+        let Some(method) = message.method.as_deref() else {
+            if let Some(session) = self.permissions.remove(&message.id.to_string()) {
                 self.with_session(&session, |session, _| session.awaits_approval(false));
             }
             return self.wire.relay_to_agent(line);
         };
         let mut awaited = Awaited::Other;
-        match method.as_str() {
-            "initialize" => awaited = Awaited::Initialize,
+        match (method, &message.params.session_id) {
+            ("initialize", _) => awaited = Awaited::Initialize,
             _ if !self.goals_on => {}
-            method if OPENS_SESSION.contains(&method) && message["params"].is_object() => {
-                let known_as = Some(session).filter(|_| method != "session/fork" && method != "session/new");
-                let alias = Kind::Acp.agent(&known_as.clone().unwrap_or_else(client::unique_id)).to_string();
-                shapes::add_tool_server(&mut message["params"], &self.home, &alias);
-                let folder = message["params"]["cwd"].as_str().map(Into::into);
-                self.wire.expect(&id, Awaited::Session { known_as, folder, alias, is_new: method == "session/new" });
-                return self.wire.relay_to_agent(wire::line(&message));
+            _ if OPENS_SESSION.contains(&method) => return self.open_session(method, &message, line),
+            ("session/prompt", Some(session)) => {
+                let slash = goal::command_in_prompt(&message.params);
+                return self.prompt(session, Prompt { id: message.id, line, slash });
             }
-            "session/prompt" | "_lody/session/goal" => {
-                let prompt = Prompt { id, line, slash: shapes::goal_command(&message) };
-                if prompt.slash.is_some() && !self.sessions.contains_key(&session) && !session.is_empty() {
-                    // A stored goal can be paused and cleared without its session being loaded.
-                    self.sessions.insert(session.clone(), self.connect(&session, None));
-                }
-                if self.sessions.contains_key(&session) {
-                    return self.with_session(&session, |session, wire| session.prompted(wire, prompt));
-                }
-                self.wire.expect(&prompt.id, Awaited::Other);
-                return self.wire.relay_to_agent(prompt.line);
+            ("_lody/session/goal", Some(session)) => {
+                let slash = Some(goal::command_in_request(&message.params));
+                return self.prompt(session, Prompt { id: message.id, line, slash });
             }
-            "session/cancel" | "session/close" => self.with_session(&session, Session::cancel),
+            ("session/cancel" | "session/close", Some(session)) => self.with_session(session, Session::cancel),
             _ => {}
         }
-        self.wire.expect(&id, awaited);
+        self.wire.expect(&message.id, awaited);
         self.wire.relay_to_agent(line);
     }
 
+    fn open_session(&mut self, method: &str, request: &Message, line: Vec<u8>) {
+        let is_new = method == "session/new";
+        let known_as = if is_new || method == "session/fork" { None } else { request.params.session_id.clone() };
+        let alias = Kind.agent(&known_as.clone().unwrap_or_else(client::unique_id)).to_string();
+        let with_tools = goal::edit(&line, "/params", |params| goal::add_tool_server(params, &self.home, &alias));
+        self.wire.expect(&request.id, Awaited::Session { known_as, folder: request.params.cwd.clone(), alias, is_new });
+        self.wire.relay_to_agent(with_tools.as_ref().map_or(line, wire::line));
+    }
+
+    fn prompt(&mut self, session: &str, prompt: Prompt) {
+        if prompt.slash.is_some() && !self.sessions.contains_key(session) && !session.is_empty() {
+            // A stored goal can be paused and cleared without its session being loaded.
+            self.sessions.insert(session.into(), self.connect(session, None));
+        }
+        if self.sessions.contains_key(session) {
+            self.with_session(session, |session, wire| session.prompted(wire, prompt));
+        } else {
+            self.wire.expect(&prompt.id, Awaited::Other);
+            self.wire.relay_to_agent(prompt.line);
+        }
+    }
+
     fn agent_said(&mut self, line: Vec<u8>) {
-        let mut message: Value = serde_json::from_slice(&line).unwrap_or_default();
-        let session = shapes::session_of(&message);
-        match message["method"].as_str() {
-            None => return self.agent_answered(message, &line),
-            Some("session/request_permission") if self.sessions.contains_key(&session) => {
-                self.permissions.insert(message["id"].to_string(), session.clone());
-                self.with_session(&session, |session, _| session.awaits_approval(true));
+        let message = Message::parse(&line);
+        match (message.method.as_deref(), &message.params.session_id, &message.params.update) {
+            (None, ..) => return self.agent_answered(&message, &line),
+            (Some("session/request_permission"), Some(session), _) if self.sessions.contains_key(session) => {
+                self.permissions.insert(message.id.to_string(), session.clone());
+                self.with_session(session, |session, _| session.awaits_approval(true));
             }
-            Some("session/update") if self.goals_on && message["params"]["update"].is_object() => {
-                let update = &mut message["params"]["update"];
-                self.with_session(&session, |session, _| session.agent_updated(update));
-                self.has_listed_commands |= update["sessionUpdate"] == "available_commands_update";
-                if shapes::is_replayed_continuation(update) {
+            (Some("session/update"), Some(session), Some(update)) if self.goals_on => {
+                self.with_session(session, |session, _| session.agent_updated(update));
+                if goal::is_replayed_continuation(update) {
                     return;
                 }
-                if shapes::put_our_goal_in(update) {
-                    return self.wire.tell_editor(&message);
+                self.has_listed_commands |= update.kind == UpdateKind::AvailableCommandsUpdate;
+                let changed = match update.kind {
+                    UpdateKind::AvailableCommandsUpdate => goal::edit(&line, "/params/update", goal::add_command),
+                    UpdateKind::SessionInfoUpdate => goal::edit(&line, "/params/update", goal::remove_agents_goal),
+                    _ => None,
+                };
+                if let Some(changed) = changed {
+                    return self.wire.tell_editor(&changed);
                 }
             }
-            Some(_) => {}
+            _ => {}
         }
         self.wire.relay_to_editor(&line);
     }
 
-    fn agent_answered(&mut self, mut message: Value, line: &[u8]) {
-        match self.wire.answered(&message["id"]) {
-            Some(Awaited::Initialize) if message["result"]["protocolVersion"] == 1 => {
+    fn agent_answered(&mut self, answer: &Message, line: &[u8]) {
+        match self.wire.answered(&answer.id) {
+            Some(Awaited::Initialize) if answer.result.protocol_version == Some(1) => {
                 self.goals_on = true;
-                shapes::add_capability(&mut message["result"]);
-                self.wire.tell_editor(&message);
+                match goal::edit(line, "/result", goal::add_capability) {
+                    Some(changed) => self.wire.tell_editor(&changed),
+                    None => self.wire.relay_to_editor(line),
+                }
             }
-            Some(Awaited::Session { known_as, folder, alias, is_new }) if message.get("error").is_none() => {
+            Some(Awaited::Session { known_as, folder, alias, is_new }) if answer.error.is_none() => {
                 self.wire.relay_to_editor(line);
-                let Some(id) = message["result"]["sessionId"].as_str().map(String::from).or(known_as) else { return };
+                let Some(id) = answer.result.session_id.clone().or(known_as) else { return };
                 if !self.has_listed_commands {
                     let mut update = json!({"sessionUpdate": "available_commands_update", "availableCommands": []});
-                    shapes::put_our_goal_in(&mut update);
+                    goal::add_command(&mut update);
                     self.wire.update(&id, &update);
                 }
                 if !self.sessions.contains_key(&id) {
@@ -243,7 +252,9 @@ impl Proxy {
                 }
                 self.with_session(&id, |session, _| session.opened(folder, is_new));
             }
-            Some(Awaited::Turn { session }) => self.with_session(&session, |session, _| session.turn_ended(message)),
+            Some(Awaited::Turn { session }) => {
+                self.with_session(&session, |session, _| session.turn_ended(answer, line))
+            }
             _ => self.wire.relay_to_editor(line),
         }
     }

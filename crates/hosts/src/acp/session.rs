@@ -2,34 +2,38 @@
 
 use std::collections::VecDeque;
 
-use lookout_core::{Event, Failure, Money, Outcome, Spend, Status, Tokens};
-use lookout_protocol::{Error, Result, client, request::ClientEvent};
+use lookout_core::{Event, Money, Spend, Status, Tokens, text};
+use lookout_protocol::{Error, client, request::ClientEvent};
 use lookout_ui::slash::{self, Slash};
 use serde_json::{Value, json};
 
 use super::{
-    Awaited,
-    shapes::{self, Route},
-    wire::{self, AGENT_DIED, Wire},
+    Kind,
+    goal::{self, GoalCommand, Route},
+    messages::{Message, SessionUpdate, UpdateKind},
+    turn::Turn,
+    wire::{self, AGENT_DIED, Awaited, Wire},
 };
 use crate::thin::{
-    self, Kind,
-    link::{Link, Update},
+    self,
+    link::{ServiceLink, Update},
 };
 
 const MAX_QUEUED_PROMPTS: usize = 64;
-/// Past this, the middle of a reply is dropped.
-const MAX_REPLY_BYTES: usize = 1024 * 1024;
+/// The title of a tool call can hold a whole script.
+const MAX_TOOL_NAME_BYTES: usize = 1024;
 
+/// A prompt or a goal request from the editor.
 pub(super) struct Prompt {
     pub id: Value,
     pub line: Vec<u8>,
-    pub slash: Option<(Route, Result<Slash>)>,
+    pub slash: Option<GoalCommand>,
 }
 
+/// Passes one session's prompts to the agent, and its turns to the service.
 pub(super) struct Session {
     id: String,
-    link: Link,
+    link: ServiceLink,
     /// False for one that is known only by a goal command.
     is_loaded: bool,
     open: Option<Open>,
@@ -43,24 +47,22 @@ pub(super) struct Session {
     reports_usage: bool,
 }
 
+/// The editor's prompt that has not been answered yet.
 struct Open {
     id: Value,
     cancelled: bool,
     /// The agent's answer to its latest turn.
-    answer: Option<Value>,
+    answer: Option<AgentAnswer>,
     /// A goal has run under this prompt, so the editor is told how it came out.
     had_goal: bool,
 }
 
-#[derive(Default)]
-struct Turn {
-    reply: String,
-    message_id: Value,
-    used_tool: bool,
-    has_cost: bool,
-    interrupted: bool,
+struct AgentAnswer {
+    line: Vec<u8>,
+    is_cancelled: bool,
 }
 
+/// Who gets the answer to a goal command.
 enum Asked {
     /// The pause that goes with a cancel.
     Silently,
@@ -69,16 +71,15 @@ enum Asked {
 }
 
 impl Session {
-    pub(super) fn new(id: &str, link: Link) -> Self {
-        let (queued, asked) = Default::default();
+    pub(super) fn new(id: &str, link: ServiceLink) -> Self {
         Self {
             id: id.into(),
             link,
             is_loaded: false,
             open: None,
             turn: None,
-            queued,
-            asked,
+            queued: VecDeque::new(),
+            asked: VecDeque::new(),
             published: Value::Null,
             warned_of_cost: false,
             reports_usage: false,
@@ -89,10 +90,12 @@ impl Session {
         // The editor is owed a snapshot after every load.
         self.published = Value::Null;
         if std::mem::replace(&mut self.is_loaded, true) {
-            return self.link.tell(Vec::new(), None);
+            return self.link.refresh();
         }
-        let nothing_spent = is_new.then_some(Spend { cost: Some(Money::ZERO), ..Spend::default() });
-        self.link.tell([Kind::Acp.introduce(folder), vec![Event::Idle.into()]].concat(), nothing_spent);
+        self.link.report([thin::introduce(&Kind, folder), vec![Event::Idle.into()]].concat());
+        if is_new {
+            self.link.report_totals(Spend { cost: Some(Money::ZERO), ..Spend::default() });
+        }
     }
 
     pub(super) fn is_settled(&self) -> bool {
@@ -148,6 +151,12 @@ impl Session {
         wire.end_prompt(id, "end_turn");
     }
 
+    fn refuse_open_prompt(&mut self, wire: &Wire, route: Route, error: &Error) {
+        if let Some(open) = self.open.take() {
+            self.refuse(wire, route, &open.id, error);
+        }
+    }
+
     pub(super) fn cancel(&mut self, wire: &mut Wire) {
         self.drop_queued(wire, |_| true);
         let Some(open) = &mut self.open else { return };
@@ -160,66 +169,45 @@ impl Session {
 
     pub(super) fn awaits_approval(&mut self, awaited: bool) {
         if self.turn.is_some() {
-            self.link.tell(vec![Event::Approval(awaited).into()], None);
+            self.link.report(vec![Event::Approval(awaited).into()]);
         }
     }
 
-    pub(super) fn agent_updated(&mut self, update: &Value) {
-        if let Some(usd) = update["cost"]["amount"].as_f64().filter(|_| update["cost"]["currency"] == "USD") {
-            self.turn.iter_mut().for_each(|turn| turn.has_cost = true);
-            self.link.tell(Vec::new(), Some(Spend { cost: Some(Money::from_dollars(usd)), ..Spend::default() }));
+    pub(super) fn agent_updated(&mut self, update: &SessionUpdate) {
+        if let Some(dollars) = update.dollars() {
+            self.link.report_totals(Spend { cost: Some(Money::from_dollars(dollars)), ..Spend::default() });
         }
         let Some(turn) = &mut self.turn else { return };
-        match update["sessionUpdate"].as_str() {
-            Some("tool_call") => {
-                (turn.reply, turn.used_tool) = (String::new(), true);
-                let names = ["name", "title"].map(|key| update[key].as_str().unwrap_or_default());
-                let is_ours = names.iter().any(|name| name.contains("goal_report"));
-                self.link.tell(vec![thin::tool_called(if is_ours { "goal_report" } else { "tool" })], None);
+        turn.has_cost |= update.dollars().is_some();
+        match update.kind {
+            UpdateKind::ToolCall => {
+                turn.called_tool();
+                let names: Vec<&str> =
+                    [&update.name, &update.title].into_iter().flatten().map(String::as_str).collect();
+                let tool = if names.is_empty() { thin::UNNAMED_TOOL.into() } else { names.join(" ") };
+                self.link.report(vec![ClientEvent::ToolCalled { tool: text::clip(&tool, MAX_TOOL_NAME_BYTES).into() }]);
             }
-            // An agent's own warnings come without a message id, and are no part of a reply that has one.
-            Some("agent_message_chunk") if update["messageId"].is_null() && !turn.message_id.is_null() => {}
-            Some("agent_message_chunk") => {
-                if update["messageId"] != turn.message_id {
-                    (turn.reply, turn.message_id) = (String::new(), update["messageId"].clone());
-                }
-                turn.reply += update["content"]["text"].as_str().unwrap_or_default();
-                if turn.reply.len() > MAX_REPLY_BYTES {
-                    turn.reply = crate::hook::bounded_reply(&turn.reply);
-                }
-            }
+            UpdateKind::AgentMessageChunk => turn.add_to_reply(update),
             _ => {}
         }
     }
 
-    pub(super) fn turn_ended(&mut self, answer: Value) {
-        let (Some(turn), Some(open)) = (self.turn.take(), &mut self.open) else { return };
-        let (result, usage) = (&answer["result"], &answer["result"]["usage"]);
-        let used_nothing = result.get("usage").is_some_and(|usage| usage.is_null() || usage["totalTokens"] == 0);
-        let outcome = if open.cancelled || turn.interrupted || result["stopReason"] == "cancelled" {
-            Outcome::Interrupted
-        } else if let Some(error) = answer.get("error") {
-            thin::failed(&error.to_string())
-        } else if used_nothing && !turn.used_tool && (self.reports_usage || turn.reply.trim().is_empty()) {
-            // Some agents end a turn normally when the model has refused the request, with the error for a reply.
-            Outcome::Failed { failure: Failure::Transient, message: turn.reply.clone() }
-        } else {
-            Outcome::Completed
-        };
-        let count = |name: &str| usage[name].as_u64().unwrap_or(0);
-        let tokens =
-            ["inputTokens", "cachedWriteTokens", "outputTokens"].map(count).into_iter().fold(0, u64::saturating_add);
-        let spend = Spend { tokens: Tokens(tokens), cached_tokens: Tokens(count("cachedReadTokens")), cost: None };
+    /// `line` is the text of `answer`.
+    pub(super) fn turn_ended(&mut self, answer: &Message, line: &[u8]) {
+        let (Some(mut turn), Some(open)) = (self.turn.take(), &mut self.open) else { return };
+        turn.interrupted |= open.cancelled;
+        let outcome = turn.outcome(answer, self.reports_usage);
+        let spend = answer.result.usage.unwrap_or_default().spend();
         self.warned_of_cost |= turn.has_cost;
-        self.reports_usage |= tokens > 0;
-        self.link.tell(vec![ClientEvent::Usage(spend), thin::turn_ended(outcome, Some(turn.reply))], None);
-        open.answer = Some(answer);
+        self.reports_usage |= spend.tokens > Tokens(0);
+        self.link.report(vec![ClientEvent::Usage(spend), thin::turn_ended(outcome, Some(turn.reply))]);
+        open.answer = Some(AgentAnswer { line: line.into(), is_cancelled: answer.result.is_cancelled() });
     }
 
     pub(super) fn agent_died(&mut self, wire: &mut Wire) {
         self.link.set_takes_input(false);
         if self.turn.take().is_some() {
-            self.link.tell(vec![Event::Idle.into()], None);
+            self.link.report(vec![Event::Idle.into()]);
         }
         let open = self.open.take().map(|open| open.id);
         for id in open.into_iter().chain(self.queued.drain(..).map(|prompt| prompt.id)) {
@@ -228,9 +216,9 @@ impl Session {
     }
 
     pub(super) fn updated(&mut self, wire: &mut Wire, update: Update) {
-        self.link.absorb(&update);
+        self.link.apply(&update);
         let asked = update.answer.and_then(|answer| Some((self.asked.pop_front()?, answer)));
-        let snapshot = shapes::snapshot(self.link.goal());
+        let snapshot = goal::snapshot(self.link.goal());
         // A pressed button waits for a snapshot, even where nothing changed.
         if snapshot != self.published
             || matches!(asked, Some((Asked::Aside(Route::Request | Route::PromptMetadata, _), _)))
@@ -246,7 +234,7 @@ impl Session {
             Some((Asked::ForOpenPrompt(Route::Typed), Ok(text))) => wire.say(&self.id, &text),
             Some((Asked::ForOpenPrompt(_), Ok(_))) => {}
             Some((Asked::ForOpenPrompt(route), Err(error))) => {
-                self.open.take().inspect(|open| self.refuse(wire, route, &open.id, &error));
+                self.refuse_open_prompt(wire, route, &error);
             }
             Some((Asked::Aside(Route::Request, id), _)) if !self.is_loaded && self.link.goal().is_none() => {
                 wire.fail(&id, &Error::Usage("there is no such session".into()));
@@ -264,15 +252,20 @@ impl Session {
             }
             Some((Asked::Aside(route, id), Err(error))) => self.refuse(wire, route, &id, &error),
         }
-        if let (Err(error), None) = (&update.standing, &self.turn) {
-            self.open.take().inspect(|open| wire.fail(&open.id, error));
+        if let Err(error) = &update.status
+            && self.turn.is_none()
+            && let Some(open) = self.open.take()
+        {
+            wire.fail(&open.id, error);
         }
     }
 
     /// Does whatever the last input has made possible.
     pub(super) fn advance(&mut self, wire: &mut Wire) {
         let running = self.link.goal_is_running();
-        self.open.iter_mut().for_each(|open| open.had_goal |= running);
+        if let Some(open) = &mut self.open {
+            open.had_goal |= running;
+        }
         if let Some(turn) = &mut self.turn {
             if self.link.take_interrupt() {
                 turn.interrupted = true;
@@ -292,7 +285,9 @@ impl Session {
         }
         if let Some(prompt) = self.queued.pop_front() {
             self.start(wire, prompt);
-        } else if let Some((message, text)) = self.link.continuation().filter(|_| self.open.is_some()) {
+        } else if self.open.is_some()
+            && let Some((message, text)) = self.link.continuation()
+        {
             self.continue_with(wire, message, &text);
         }
         // Only an editor's prompt starts work.
@@ -308,7 +303,7 @@ impl Session {
         self.link.set_takes_input(true);
         match self.link.slash(slash) {
             Ok(()) => self.asked.push_back(Asked::ForOpenPrompt(route)),
-            Err(error) => drop(self.open.take().inspect(|open| self.refuse(wire, route, &open.id, &error))),
+            Err(error) => self.refuse_open_prompt(wire, route, &error),
         }
     }
 
@@ -328,27 +323,24 @@ impl Session {
 
     fn begin_turn(&mut self, wire: &mut Wire, id: &Value, message: Option<String>, request: Vec<u8>) {
         self.turn = Some(Turn::default());
-        self.link.tell(vec![thin::turn_started(message)], None);
+        self.link.report(vec![ClientEvent::TurnStarted { message }]);
         wire.expect(id, Awaited::Turn { session: self.id.clone() });
         wire.relay_to_agent(request);
     }
 
     fn close_prompt(&mut self, wire: &Wire) {
         let Some(open) = self.open.take() else { return };
-        let goal = self.link.goal().filter(|_| open.had_goal);
+        let goal = if open.had_goal { self.link.goal() } else { None };
         if let Some(goal) = goal
-            .filter(|goal| !goal.status.is_open() || goal.needs_person)
-            .filter(|goal| goal.status != Status::Cleared)
+            && (!goal.status.is_open() || goal.needs_person)
+            && goal.status != Status::Cleared
         {
             wire.say(&self.id, &slash::outcome(goal));
         }
         match open.answer {
             _ if open.cancelled => wire.end_prompt(&open.id, "cancelled"),
             // A turn that lookout cut short was not cancelled by the editor.
-            Some(mut answer) if goal.is_none() || answer["result"]["stopReason"] != "cancelled" => {
-                answer["id"] = open.id;
-                wire.tell_editor(&answer);
-            }
+            Some(answer) if goal.is_none() || !answer.is_cancelled => wire.relay_answer_as(&open.id, &answer.line),
             _ => wire.end_prompt(&open.id, "end_turn"),
         }
     }

@@ -3,14 +3,21 @@
 use std::{collections::HashMap, io::Write, sync::mpsc::SyncSender};
 
 use lookout_protocol::Error;
-use serde_json::{Value, json};
-
-use super::Awaited;
+use serde_json::{Map, Value, json};
 
 pub(super) const AGENT_DIED: &str = "the agent has exited";
 const INVALID_PARAMS: i32 = -32602;
 const INTERNAL_ERROR: i32 = -32603;
 
+/// A request that the agent has not answered yet.
+pub(super) enum Awaited {
+    Initialize,
+    Session { known_as: Option<String>, folder: Option<String>, alias: String, is_new: bool },
+    Turn { session: String },
+    Other,
+}
+
+/// Writes to the editor and to the agent.
 pub(super) struct Wire {
     agent: Option<SyncSender<Vec<u8>>>,
     awaited: HashMap<String, (Value, Awaited)>,
@@ -52,7 +59,9 @@ impl Wire {
 
     /// The end of either side shows where its lines are read, so a failed write needs no handling here.
     pub(super) fn relay_to_agent(&self, line: Vec<u8>) {
-        self.agent.as_ref().map(|agent| agent.send(line));
+        if let Some(agent) = &self.agent {
+            let _ = agent.send(line);
+        }
     }
 
     pub(super) fn relay_to_editor(&self, line: &[u8]) {
@@ -67,6 +76,13 @@ impl Wire {
 
     pub(super) fn answer(&self, id: &Value, result: &Value) {
         self.tell_editor(&json!({"jsonrpc": "2.0", "id": id, "result": result}));
+    }
+
+    /// Relays the agent's answer to a continuation as the answer to the editor's request of this id.
+    pub(super) fn relay_answer_as(&self, id: &Value, line: &[u8]) {
+        let mut answer: Map<String, Value> = serde_json::from_slice(line).unwrap_or_default();
+        answer.insert("id".into(), id.clone());
+        self.tell_editor(&answer.into());
     }
 
     pub(super) fn end_prompt(&self, id: &Value, stop_reason: &str) {

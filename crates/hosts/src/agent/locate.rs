@@ -6,10 +6,11 @@ use std::{
 };
 
 use super::connection::Lost;
+use crate::config::in_home;
 
 /// The path that leads to a daemon.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Place {
+pub(super) enum Place {
     Socket(PathBuf),
     /// The socket follows from the store's real path, which is known only once the store exists.
     Store(PathBuf),
@@ -17,9 +18,9 @@ pub enum Place {
 
 impl Place {
     /// Where the daemon's own client looks.
-    pub fn usual() -> Self {
+    pub(super) fn usual() -> Self {
         let given = |name| std::env::var_os(name).and_then(|path| std::path::absolute(path).ok());
-        let default = || std::env::home_dir().unwrap_or_default().join(".agent/state.sqlite");
+        let default = || in_home(".agent/state.sqlite");
         given("AGENT_SOCKET").map_or_else(|| Self::Store(given("AGENT_STORE").unwrap_or_else(default)), Self::Socket)
     }
 

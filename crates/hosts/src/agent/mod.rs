@@ -4,6 +4,7 @@ mod bots;
 mod calls;
 mod connection;
 mod feed;
+mod kind;
 mod locate;
 mod sandbox;
 mod send;
@@ -19,25 +20,16 @@ use std::{
 };
 
 use lookout_check::Wrapper;
-use lookout_core::{Capabilities, Reading};
+use lookout_core::Reading;
 use tokio::{sync::watch, time::timeout};
 
-pub use self::locate::Place;
-use self::{
-    bots::Bots,
-    calls::Calls,
-    connection::Lost,
-    stored::{BotRecord, LOG_KEY, LogRecord},
-};
+pub(crate) use self::kind::Kind;
+use self::{bots::Bots, calls::Calls, connection::Lost, locate::Place};
 use crate::{
-    Backoff, Link, cursor,
+    Backoff, Link,
     driver::{Attempt, Host, Undelivered},
     port::Port,
 };
-
-/// The daemon sets both in a bot's shell. Only the id says which bot, but the name alone shows that it is no person.
-pub const CALLER_VARIABLE: &str = "AGENT_BOT_ID";
-pub const NAME_VARIABLE: &str = "AGENT_BOT";
 
 const FIRST_RECONNECT: Duration = Duration::from_millis(100);
 /// A command has the socket tried at once, so this delays only what nobody is asking about.
@@ -45,41 +37,14 @@ const LONGEST_RECONNECT: Duration = Duration::from_secs(5);
 /// A daemon that keeps one `sync` waiting this long without headway is not waited for until it has answered.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub(crate) fn cursor_schemas() -> Vec<(&'static str, schemars::Schema)> {
-    vec![("agent.log", cursor::schema::<LogRecord>()), ("agent.bot", cursor::schema::<BotRecord>())]
-}
-
-pub(crate) fn check_cursor(key: &str, value: &str) -> Result<(), String> {
-    if key == LOG_KEY { cursor::check::<LogRecord>(value) } else { cursor::check::<BotRecord>(value) }
-}
-
 /// Where one daemon is, and how its bots' checks are confined.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Config {
-    pub place: Place,
+struct Config {
+    place: Place,
     /// Never looked for unasked, because other programs are called `agent` too.
-    pub program: Option<PathBuf>,
-    pub allows_unsandboxed: bool,
-    pub task_updates: bool,
-}
-
-impl Config {
-    pub fn usual() -> Self {
-        let program = std::env::var_os("AGENT_BIN").filter(|program| !program.is_empty()).map(Into::into);
-        Self { place: Place::usual(), program, allows_unsandboxed: false, task_updates: false }
-    }
-
-    pub(crate) fn capabilities(&self) -> Capabilities {
-        Capabilities {
-            tokens: true,
-            interrupts: true,
-            withdraws: true,
-            takes_input: true,
-            sandboxes: true,
-            task_updates: self.task_updates,
-            ..Capabilities::default()
-        }
-    }
+    program: Option<PathBuf>,
+    allows_unsandboxed: bool,
+    task_updates: bool,
 }
 
 /// What the task that reads the log shares with those that serve requests.
@@ -97,7 +62,7 @@ struct State {
 }
 
 /// Follows the daemon's log over one connection, and makes requests over another.
-pub(crate) struct Daemon {
+struct Daemon {
     config: Config,
     port: Port,
     bots: RefCell<Bots>,
@@ -106,7 +71,7 @@ pub(crate) struct Daemon {
 }
 
 impl Daemon {
-    pub(crate) fn new(config: Config, mut port: Port) -> Self {
+    fn new(config: Config, mut port: Port) -> Self {
         Self {
             bots: Bots::restore(config.clone(), &mut port).into(),
             state: watch::Sender::default(),

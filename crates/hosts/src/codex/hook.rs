@@ -1,42 +1,41 @@
-//! What Codex gives its `Stop` and `SubagentStop` hooks, and what it takes for an answer.
+//! Answers Codex's `Stop` and `SubagentStop` hooks.
 
 use std::path::PathBuf;
 
+use lookout_protocol::Result;
 use serde::Deserialize;
-use serde_json::json;
 
-#[derive(Debug, Deserialize)]
-pub struct Input {
+use super::{CALLER_VARIABLE, locate};
+use crate::{
+    claims,
+    hold::{self, HookCall, LET_IT_STOP, Stopping},
+};
+
+#[derive(Deserialize)]
+struct Input {
     hook_event_name: String,
+    /// For a sub-agent, this is its root thread.
     session_id: String,
     agent_id: Option<String>,
     transcript_path: Option<PathBuf>,
     agent_transcript_path: Option<PathBuf>,
-    pub turn_id: String,
-    pub last_assistant_message: Option<String>,
+    turn_id: String,
+    last_assistant_message: Option<String>,
 }
 
-impl Input {
-    /// The thread that is stopping, if one is. For a sub-agent, `session_id` is its root.
-    pub fn thread(&self) -> Option<&str> {
-        match self.hook_event_name.as_str() {
-            "Stop" => Some(&self.session_id),
-            "SubagentStop" => self.agent_id.as_deref(),
-            _ => None,
-        }
-    }
-
-    pub fn log(&self) -> Option<PathBuf> {
-        if self.hook_event_name == "Stop" { self.transcript_path.clone() } else { self.agent_transcript_path.clone() }
-    }
-
-    /// It reads the thread's log.
-    pub fn lead(&self) -> Option<String> {
-        super::locate::header(&self.log()?)?.parent_thread_id
-    }
-}
-
-/// With a text, the turn goes on.
-pub fn output(text: Option<&str>) -> String {
-    text.map_or_else(|| json!({}), |reason| json!({"decision": "block", "reason": reason})).to_string()
+pub(super) fn answer(call: &HookCall<'_>) -> Result<String> {
+    let input: Input = call.parse_input()?;
+    let (thread, log) = match (input.hook_event_name.as_str(), input.agent_id) {
+        ("Stop", _) => (input.session_id, input.transcript_path),
+        ("SubagentStop", Some(agent)) => (agent, input.agent_transcript_path),
+        _ => return Ok(LET_IT_STOP.into()),
+    };
+    let held = call.hold(&Stopping {
+        turn: Some(&input.turn_id),
+        reply: input.last_assistant_message.as_deref(),
+        log: log.as_deref(),
+        find_lead: &|| locate::header(log.as_ref()?)?.parent_thread_id,
+        ..Stopping::new(claims::on_host(call.host, CALLER_VARIABLE, &thread), &thread)
+    })?;
+    Ok(hold::decision(held))
 }

@@ -1,7 +1,8 @@
 //! Codex. Its rollout files are the log; its daemon's socket gives hints and takes commands.
 
 mod daemon;
-pub mod hook;
+mod hook;
+mod kind;
 mod listing;
 mod locate;
 mod record;
@@ -9,7 +10,7 @@ mod replies;
 mod rpc;
 mod sandbox;
 mod send;
-pub mod setup;
+mod setup;
 mod stored;
 #[cfg(test)]
 mod tests;
@@ -18,54 +19,36 @@ mod thread;
 use std::{collections::HashSet, path::PathBuf, rc::Rc, time::Duration};
 
 use lookout_check::Wrapper;
-use lookout_core::{Capabilities, Event, Reading, naming::Candidate};
+use lookout_core::{Event, Reading, naming::Candidate};
 use tokio::sync::Notify;
 
+pub(crate) use self::kind::Kind;
 use self::{daemon::Daemon, stored::ThreadRecord, thread::Thread};
 use crate::{
     Follow, Link,
-    cursor::{self, Stored},
+    cursor::Stored,
     driver::{Attempt, Host, Undelivered},
     followed::{FOLLOWED_AT_LEAST, Followed},
     port::{BatchWriter, Port},
     wake::{SLOW_POLL, Wake},
 };
 
-pub(crate) const CAPABILITIES: Capabilities = Capabilities {
-    tokens: true,
-    cost: false,
-    interrupts: true,
-    withdraws: true,
-    takes_input: true,
-    sandboxes: true,
-    news_before_release: false,
-    task_updates: false,
-};
-pub(crate) const TESTED_VERSION: &str = "0.177.3";
-pub const CALLER_VARIABLE: &str = "CODEX_THREAD_ID";
+const CALLER_VARIABLE: &str = "CODEX_THREAD_ID";
 
 /// A sub-agent's log appears a moment after its lead's log names it.
 const SPAWN_SHOWS_WITHIN: Duration = Duration::from_secs(1);
 const SPAWN_POLL: Duration = Duration::from_millis(10);
 
-pub(crate) fn cursor_schemas() -> Vec<(&'static str, schemars::Schema)> {
-    vec![("codex.thread", cursor::schema::<ThreadRecord>())]
-}
-
-pub(crate) fn check_cursor(value: &str) -> Result<(), String> {
-    cursor::check::<ThreadRecord>(value)
-}
-
 /// Where one installation of Codex is.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Config {
-    pub home: PathBuf,
+struct Config {
+    home: PathBuf,
     /// The binary, for its sandbox. Without it, the running daemon's own is used, or `codex` on the PATH.
-    pub program: Option<PathBuf>,
+    program: Option<PathBuf>,
 }
 
 /// Follows the rollout files of the threads that have goals, and sends to them through the daemon.
-pub(crate) struct Codex {
+struct Codex {
     config: Config,
     port: Port,
     /// Thread ids begin with their time of creation, so a lead is always read before its tasks.
@@ -78,7 +61,7 @@ pub(crate) struct Codex {
 }
 
 impl Codex {
-    pub(crate) fn new(config: Config, mut port: Port) -> Self {
+    fn new(config: Config, mut port: Port) -> Self {
         let threads = Followed::new();
         for id in port.cursor_keys() {
             let mut thread = Thread::new(&id, None, crate::now());

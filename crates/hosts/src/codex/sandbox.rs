@@ -119,7 +119,7 @@ pub(super) fn resume_parameters(thread: &str, settings: Option<&Settings>) -> Va
 
 impl Config {
     /// `running` is the binary of the daemon, if one has been seen.
-    pub(crate) fn find_program(&self, running: Option<PathBuf>) -> Result<PathBuf, String> {
+    pub(super) fn find_program(&self, running: Option<PathBuf>) -> Result<PathBuf, String> {
         let running = running.filter(|program| self.program.is_none() && program.is_file());
         let named = self.program.clone().unwrap_or_else(|| "codex".into());
         running.or_else(|| which::which(&named).ok()).ok_or_else(|| {

@@ -13,7 +13,7 @@ use super::Config;
 use crate::setup::{Action, Changes, Invocation, SettingsFile};
 
 /// It blocks, and must be called outside any async runtime.
-pub fn run(config: &Config, lookout: &Invocation, action: Action) -> Result<Changes, String> {
+pub(super) fn run(config: &Config, lookout: &Invocation, action: Action) -> Result<Changes, String> {
     // As Codex names it: links to its home are resolved, a link at the file itself is not.
     let mut file = SettingsFile::read(&resolved(&config.home).join("config.toml"))?;
     let done = change(config, lookout, action, &mut file);

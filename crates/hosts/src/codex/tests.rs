@@ -9,13 +9,13 @@ use tokio::{net::UnixListener, sync::mpsc, time::timeout};
 use tokio_tungstenite::tungstenite::Message as Frame;
 
 use super::Config;
-use crate::{Cursors, HostConfig, HostHandle, Permit, Report};
+use crate::{Cursors, HostHandle, Permit, Report, kind::DaemonConfig};
 
 const THREAD: &str = "01a2ae2e-bb39-7693-8460-a7724d43a16d";
 
 fn start(home: &Path, cursors: Cursors) -> (HostHandle, mpsc::Receiver<Report>) {
     let (reports, inbox) = mpsc::channel(64);
-    (HostConfig::Codex(Config { home: home.into(), program: None }).start("codex", cursors, reports).unwrap(), inbox)
+    (Config { home: home.into(), program: None }.start("codex", cursors, reports).unwrap(), inbox)
 }
 
 async fn next_report(inbox: &mut mpsc::Receiver<Report>) -> Report {

@@ -1,6 +1,7 @@
 //! Any daemon that can append to a file.
 
 mod ids;
+mod kind;
 mod stored;
 mod tail;
 mod wire;
@@ -16,9 +17,10 @@ use std::{
 };
 
 use lookout_check::Cancel;
-use lookout_core::{Capabilities, Reading};
+use lookout_core::Reading;
 use tokio::sync::Semaphore;
 
+pub(crate) use self::kind::Kind;
 use self::{
     ids::AgentIds,
     stored::{CURSOR_KEY, TailRecord},
@@ -26,7 +28,7 @@ use self::{
 };
 use crate::{
     Link, Permit,
-    cursor::{self, Stored},
+    cursor::Stored,
     driver::{Attempt, Host, Undelivered},
     port::{BatchWriter, Port},
     wake::{SLOW_POLL, Wake},
@@ -37,44 +39,23 @@ const DELIVERIES_AT_ONCE: usize = 8;
 /// Of the bad lines in one batch, so that a file of nothing else cannot flood the service's log.
 const MAX_WARNINGS_PER_BATCH: usize = 20;
 
-pub(crate) fn cursor_schemas() -> Vec<(&'static str, schemars::Schema)> {
-    vec![("jsonl.events", cursor::schema::<TailRecord>())]
-}
-
-pub(crate) fn check_cursor(value: &str) -> Result<(), String> {
-    cursor::check::<TailRecord>(value)
-}
-
 /// The file that a daemon logs to, and how messages reach it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Config {
-    pub events: PathBuf,
-    pub outlet: Outlet,
-    pub task_updates: bool,
+struct Config {
+    events: PathBuf,
+    outlet: Outlet,
+    task_updates: bool,
 }
 
 /// Where messages go: into a file, or to the standard input of a shell command.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outlet {
+enum Outlet {
     Inbox(PathBuf),
     Command(String),
 }
 
-impl Config {
-    pub(crate) fn capabilities(&self) -> Capabilities {
-        Capabilities {
-            tokens: true,
-            cost: true,
-            interrupts: true,
-            takes_input: true,
-            task_updates: self.task_updates,
-            ..Capabilities::default()
-        }
-    }
-}
-
 /// Tails the event log, and hands messages to the outlet.
-pub(crate) struct Jsonl {
+struct Jsonl {
     config: Config,
     port: Port,
     reader: RefCell<Reader>,
@@ -90,7 +71,7 @@ struct Reader {
 }
 
 impl Jsonl {
-    pub(crate) fn new(config: Config, mut port: Port) -> Self {
+    fn new(config: Config, mut port: Port) -> Self {
         let (cursor, backlog) = match port.restore(CURSOR_KEY) {
             Stored::Found(cursor) => (cursor, Reading::Behind),
             Stored::Missing => (TailRecord::default(), Reading::History),

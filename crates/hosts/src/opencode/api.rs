@@ -210,7 +210,7 @@ impl Api {
 }
 
 /// The error is worded to follow the address's name.
-pub fn parse_url(text: &str) -> Result<Url, &'static str> {
+pub(super) fn parse_url(text: &str) -> Result<Url, &'static str> {
     match Url::parse(text) {
         Ok(url) if url.password().is_some() => Err("holds a password; name a variable in `password_env` instead"),
         Ok(url) if ["http", "https"].contains(&url.scheme()) => Ok(url),

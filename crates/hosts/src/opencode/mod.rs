@@ -3,12 +3,13 @@
 mod api;
 mod cursor;
 mod hints;
-pub mod hook;
+mod hook;
 mod info;
+mod kind;
 mod reading;
 mod send;
 mod session;
-pub mod setup;
+mod setup;
 mod stored;
 mod transcript;
 
@@ -20,10 +21,10 @@ use std::{
     time::Duration,
 };
 
-use lookout_core::{AgentState, Capabilities, Event, Reading, naming::Candidate};
+use lookout_core::{AgentState, Event, Reading, naming::Candidate};
 use tokio::sync::{Mutex, Notify};
 
-pub use self::api::parse_url;
+pub(crate) use self::kind::Kind;
 use self::{
     api::{Api, Error},
     cursor::Cursor,
@@ -33,24 +34,14 @@ use self::{
 };
 use crate::{
     Follow, Link,
-    cursor::{Stored, check, schema},
+    cursor::Stored,
     driver::{Attempt, Host, Undelivered},
     followed::Followed,
     now,
     port::Port,
 };
 
-pub(crate) const CAPABILITIES: Capabilities = Capabilities {
-    tokens: true,
-    cost: true,
-    interrupts: true,
-    withdraws: true,
-    takes_input: true,
-    sandboxes: false,
-    news_before_release: true,
-    task_updates: false,
-};
-pub const CALLER_VARIABLE: &str = "OPENCODE_SESSION_ID";
+const CALLER_VARIABLE: &str = "OPENCODE_SESSION_ID";
 
 /// OpenCode requires these at the start of the ids of its inputs and sessions.
 const ID_PREFIX: &str = "msg_";
@@ -60,17 +51,9 @@ const SLOW_POLL: Duration = Duration::from_secs(10);
 /// While the server is away, or a turn may have ended without a word.
 const QUICK_POLL: Duration = Duration::from_millis(500);
 
-pub(crate) fn cursor_schemas() -> Vec<(&'static str, schemars::Schema)> {
-    vec![("opencode.session", schema::<SessionRecord>())]
-}
-
-pub(crate) fn check_cursor(value: &str) -> Result<(), String> {
-    check::<SessionRecord>(value)
-}
-
 /// Where the server is.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Config {
+enum Config {
     /// The file in which OpenCode's shared service gives its address and password.
     Service(PathBuf),
     Url {
@@ -80,7 +63,7 @@ pub enum Config {
 }
 
 /// Reads the transcripts of the sessions that have goals, and sends to them, over the server's HTTP API.
-pub(crate) struct OpenCode {
+struct OpenCode {
     config: Config,
     port: Port,
     api: RefCell<Option<Rc<Api>>>,
@@ -97,7 +80,7 @@ pub(crate) struct OpenCode {
 }
 
 impl OpenCode {
-    pub(crate) fn new(config: Config, mut port: Port) -> Self {
+    fn new(config: Config, mut port: Port) -> Self {
         let sessions = Followed::new();
         for id in port.cursor_keys() {
             let cursor = match port.restore::<SessionRecord>(&id) {

@@ -1,5 +1,5 @@
 //! `lookout pi`: the pi extension's helper. It takes a line of JSON for each thing that pi did, and prints the goal's
-//! standing whenever that may have changed.
+//! state whenever that may have changed.
 
 use std::{io::Write, sync::mpsc, thread};
 
@@ -9,17 +9,22 @@ use lookout_ui::slash::{self, Slash};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{
-    Kind,
-    link::{Link, Update},
+use super::Kind;
+use crate::{
+    Offline,
+    kind::ThinKind,
+    thin::{
+        self,
+        link::{ServiceLink, Update},
+    },
 };
-use crate::Offline;
 
 const QUEUED_INPUTS: usize = 256;
 
+/// A line from the extension.
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Said {
+enum Line {
     /// pi can start a turn by itself from now on.
     Ready,
     Slash {
@@ -45,7 +50,7 @@ enum Said {
 }
 
 enum Input {
-    Said(Option<Said>),
+    Line(Option<Line>),
     Update(Box<Update>),
     End,
 }
@@ -53,43 +58,51 @@ enum Input {
 pub fn run(home: Home, offline: Offline, session: &str) {
     let (inputs, inbox) = mpsc::sync_channel(QUEUED_INPUTS);
     let updates = inputs.clone();
-    let mut link = Link::open(home, offline, Kind::Pi.agent(session), None, move |update| {
-        drop(updates.send(Input::Update(Box::new(update))))
+    let mut link = ServiceLink::open(home, offline, Kind.agent(session), None, move |update| {
+        let _ = updates.send(Input::Update(Box::new(update)));
     });
     thread::spawn(move || {
-        super::lines(std::io::stdin().lock())
-            .for_each(|line| drop(inputs.send(Input::Said(serde_json::from_slice(&line).ok()))));
-        drop(inputs.send(Input::End));
+        for line in thin::lines(std::io::stdin().lock()) {
+            let _ = inputs.send(Input::Line(serde_json::from_slice(&line).ok()));
+        }
+        let _ = inputs.send(Input::End);
     });
     let folder = std::env::current_dir().ok().map(|folder| folder.to_string_lossy().into());
     // A turn that an earlier pi left running in this session is over.
-    link.tell([Kind::Pi.introduce(folder), vec![Event::Idle.into()]].concat(), None);
-    let (mut heard, mut ending, mut was_running) = (0_u64, false, false);
+    link.report([thin::introduce(&Kind, folder), vec![Event::Idle.into()]].concat());
+    let mut lines_read = 0_u64;
+    let mut ending = false;
+    let mut was_running = false;
     for input in inbox {
         let mut say = None;
         let mut lost = false;
         match input {
             Input::End => ending = true,
-            Input::Said(said) => {
-                heard += 1;
-                say = said.and_then(|said| pass_on(&mut link, said).err()).map(Err);
+            Input::Line(line) => {
+                lines_read += 1;
+                say = line.and_then(|line| pass_on(&mut link, line).err()).map(Err);
             }
             Input::Update(update) => {
-                link.absorb(&update);
-                lost = update.standing.is_err();
-                say = update.answer.or(update.standing.err().filter(|_| was_running).map(Err));
-                let has_stopped = was_running && !link.goal_is_running();
-                say = say.or(link.goal().filter(|_| has_stopped).map(|goal| Ok(slash::outcome(goal))));
+                link.apply(&update);
+                lost = update.status.is_err();
+                say = match (update.answer, update.status) {
+                    (Some(answer), _) => Some(answer),
+                    (None, Err(error)) if was_running => Some(Err(error)),
+                    _ if was_running && !link.goal_is_running() => link.goal().map(|goal| Ok(slash::outcome(goal))),
+                    _ => None,
+                };
                 was_running = link.goal_is_running();
             }
         }
         let interrupt = link.take_interrupt();
-        let running = link.goal().filter(|_| link.goal_is_running());
+        let running = if link.goal_is_running() { link.goal() } else { None };
+        // What the service last said is no ground to act on once it is lost.
+        let (goal, continuation) = if lost { (None, None) } else { (link.goal(), link.continuation()) };
         let state = json!({
-            "settled_at": link.is_settled().then_some(heard),
-            "status": link.goal().filter(|_| !lost).map(|goal| goal.status),
+            "settled_at": link.is_settled().then_some(lines_read),
+            "status": goal.map(|goal| goal.status),
             "brief": running.map(|goal| brief(&goal.done_when, goal.criteria.as_deref(), &goal.checks, &goal.notes)),
-            "continuation": link.continuation().filter(|_| !lost).map(|(id, text)| json!({"id": id, "text": text})),
+            "continuation": continuation.map(|(id, text)| json!({"id": id, "text": text})),
             "takes_input": link.goal().is_some_and(|goal| goal.wakeable),
             "interrupt": interrupt,
             "failed": say.as_ref().is_some_and(Result::is_err),
@@ -103,28 +116,28 @@ pub fn run(home: Home, offline: Offline, session: &str) {
     }
 }
 
-fn pass_on(link: &mut Link, said: Said) -> lookout_protocol::Result<()> {
-    let event = match said {
-        Said::Ready => {
+fn pass_on(link: &mut ServiceLink, line: Line) -> lookout_protocol::Result<()> {
+    let event = match line {
+        Line::Ready => {
             link.set_takes_input(true);
             return Ok(());
         }
-        Said::Slash { text } => {
+        Line::Slash { text } => {
             let slash = Slash::parse(&text)?;
             if slash.starts_work() {
                 link.set_takes_input(true);
             }
             return link.slash(slash);
         }
-        Said::TurnStarted { message } => super::turn_started(message),
-        Said::Tool { name } => super::tool_called(&name),
-        Said::Usage { input, cached, output, cost } => {
+        Line::TurnStarted { message } => ClientEvent::TurnStarted { message },
+        Line::Tool { name } => ClientEvent::ToolCalled { tool: name },
+        Line::Usage { input, cached, output, cost } => {
             ClientEvent::Usage(Spend::new(input.saturating_add(cached), cached, output, cost))
         }
-        Said::TurnEnded { aborted: true, .. } => super::turn_ended(Outcome::Interrupted, None),
-        Said::TurnEnded { error: Some(error), .. } => super::turn_ended(super::failed(&error), None),
-        Said::TurnEnded { reply, .. } => super::turn_ended(Outcome::Completed, reply),
+        Line::TurnEnded { aborted: true, .. } => thin::turn_ended(Outcome::Interrupted, None),
+        Line::TurnEnded { error: Some(error), .. } => thin::turn_ended(thin::failed(&error), None),
+        Line::TurnEnded { reply, .. } => thin::turn_ended(Outcome::Completed, reply),
     };
-    link.tell(vec![event], None);
+    link.report(vec![event]);
     Ok(())
 }

@@ -29,6 +29,7 @@ impl Invocation {
     }
 }
 
+/// The flags of `lookout setup`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Action {
     pub remove: bool,
@@ -47,7 +48,7 @@ pub struct Changes {
 const SIGNATURE: &str = "// Written by `lookout setup";
 
 /// Installs or removes a file that is all lookout's own. `what` is the host's word for such a file.
-pub fn plugin(path: &Path, what: &str, text: &str, action: Action) -> Result<Changes, String> {
+pub(crate) fn plugin(path: &Path, what: &str, text: &str, action: Action) -> Result<Changes, String> {
     let (mut file, shown) = (SettingsFile::read(path)?, path.display());
     if file.original().is_some_and(|old| !old.starts_with(SIGNATURE)) {
         return Err(format!("{shown} was not written by lookout; move it away, then run setup again"));

@@ -37,20 +37,21 @@ enum Job {
 }
 
 /// What came of a job.
-pub(super) struct Update {
+pub(crate) struct Update {
     is_look: bool,
     /// An error means that the service cannot be reached or started.
-    pub standing: Result<AgentStatus>,
+    pub status: Result<AgentStatus>,
     /// The answer to a `/goal` command.
     pub answer: Option<Result<String>>,
 }
 
-pub(super) struct Link {
+/// Reports one agent's events to the service, and keeps what the service last said of that agent.
+pub(crate) struct ServiceLink {
     jobs: SyncSender<Job>,
     shared: Arc<Shared>,
     unanswered: usize,
-    standing: AgentStatus,
-    /// The last message that was acted on, which stays in the standing until the service has heard of that.
+    status: AgentStatus,
+    /// The last message that was acted on, which stays in the status until the service has heard of that.
     taken: Option<String>,
 }
 
@@ -64,9 +65,9 @@ struct Shared {
     closed: AtomicBool,
 }
 
-impl Link {
-    /// Each update must be given to [`Link::absorb`].
-    pub(super) fn open(
+impl ServiceLink {
+    /// Each update must be given to [`ServiceLink::apply`].
+    pub(crate) fn open(
         home: Home,
         offline: Offline,
         agent: AgentId,
@@ -85,8 +86,8 @@ impl Link {
         });
         let (worker, listener, hints) = (shared.clone(), shared.clone(), jobs.clone());
         thread::spawn(move || queue.into_iter().for_each(|job| updated(worker.run(job))));
-        thread::spawn(move || listener.attend(alias.as_ref(), &hints));
-        Self { jobs, shared, unanswered: 0, standing: AgentStatus::default(), taken: None }
+        thread::spawn(move || listener.listen(alias.as_ref(), &hints));
+        Self { jobs, shared, unanswered: 0, status: AgentStatus::default(), taken: None }
     }
 
     /// False if the job is lost, because the service has been away for very long.
@@ -96,59 +97,78 @@ impl Link {
         queued
     }
 
-    pub(super) fn tell(&mut self, events: Vec<ClientEvent>, totals: Option<Spend>) {
-        self.queue(Job::Tell(ClientUpdate { id: client::unique_id(), totals, events, takes_input: None }));
+    pub(crate) fn report(&mut self, events: Vec<ClientEvent>) {
+        self.queue(Job::Tell(ClientUpdate { id: client::unique_id(), events, ..ClientUpdate::default() }));
     }
 
-    pub(super) fn set_takes_input(&mut self, takes_input: bool) {
+    /// Reports what the whole session has used. The service charges the difference from the last totals.
+    pub(crate) fn report_totals(&mut self, totals: Spend) {
+        self.queue(Job::Tell(ClientUpdate {
+            id: client::unique_id(),
+            totals: Some(totals),
+            ..ClientUpdate::default()
+        }));
+    }
+
+    /// Brings an update, though there is nothing to report.
+    pub(crate) fn refresh(&mut self) {
+        self.report(Vec::new());
+    }
+
+    pub(crate) fn set_takes_input(&mut self, takes_input: bool) {
         if self.shared.takes_input.swap(takes_input, Ordering::SeqCst) != takes_input {
-            self.tell(Vec::new(), None);
+            self.refresh();
         }
     }
 
     /// Answers come in the order of the commands.
-    pub(super) fn slash(&mut self, slash: Slash) -> Result<()> {
-        self.queue(Job::Slash(slash))
-            .then_some(())
-            .ok_or_else(|| Error::Unavailable("the service does not answer".into()))
+    pub(crate) fn slash(&mut self, slash: Slash) -> Result<()> {
+        if self.queue(Job::Slash(slash)) {
+            Ok(())
+        } else {
+            Err(Error::Unavailable("the service does not answer".into()))
+        }
     }
 
-    pub(super) fn absorb(&mut self, update: &Update) {
+    pub(crate) fn apply(&mut self, update: &Update) {
         self.unanswered -= usize::from(!update.is_look);
-        if let Ok(standing) = &update.standing {
-            self.standing = standing.clone();
+        if let Ok(status) = &update.status {
+            self.status = status.clone();
         }
     }
 
     /// The service has heard all that there is to tell, and the goal is as it then was.
-    pub(super) fn is_settled(&self) -> bool {
+    pub(crate) fn is_settled(&self) -> bool {
         self.unanswered == 0
     }
 
-    pub(super) fn goal(&self) -> Option<&GoalView> {
-        self.standing.goal.as_ref()
+    pub(crate) fn goal(&self) -> Option<&GoalView> {
+        self.status.goal.as_ref()
     }
 
-    pub(super) fn goal_is_running(&self) -> bool {
+    pub(crate) fn goal_is_running(&self) -> bool {
         self.goal().is_some_and(|goal| matches!(goal.status, Status::Active | Status::Waiting))
     }
 
     /// The id and the text of a continuation that has not been started yet.
-    pub(super) fn continuation(&self) -> Option<(String, String)> {
-        self.standing.messages.iter().filter(|_| self.is_settled()).find_map(|message| match &message.body {
+    pub(crate) fn continuation(&self) -> Option<(String, String)> {
+        if !self.is_settled() {
+            return None;
+        }
+        self.status.messages.iter().find_map(|message| match &message.body {
             Body::Continue { text } => Some((message.id.clone(), text.clone())),
             _ => None,
         })
     }
 
     /// True once for each request to interrupt.
-    pub(super) fn take_interrupt(&mut self) -> bool {
-        let wanted = self.standing.messages.iter().find(|message| matches!(message.body, Body::Interrupt { .. }));
+    pub(crate) fn take_interrupt(&mut self) -> bool {
+        let wanted = self.status.messages.iter().find(|message| matches!(message.body, Body::Interrupt { .. }));
         wanted.is_some_and(|message| self.taken.replace(message.id.clone()).as_ref() != Some(&message.id))
     }
 }
 
-impl Drop for Link {
+impl Drop for ServiceLink {
     fn drop(&mut self) {
         self.shared.closed.store(true, Ordering::SeqCst);
     }
@@ -157,8 +177,8 @@ impl Drop for Link {
 impl Shared {
     fn run(&self, job: Job) -> Update {
         let is_look = matches!(job, Job::Look);
-        let (update, slash) = match job {
-            Job::Tell(update) => (update, None),
+        let (telling, slash) = match job {
+            Job::Tell(telling) => (telling, None),
             Job::Slash(slash) => (ClientUpdate::default(), Some(slash)),
             Job::Look => (ClientUpdate::default(), None),
         };
@@ -169,9 +189,9 @@ impl Shared {
         let person = Client::new(self.client.home.clone(), None);
         let answer = slash.as_ref().map(|slash| Ok(slash.answer(&self.ask(&person, &slash.command(&self.agent)?)?)));
         let takes_input = Some(self.takes_input.load(Ordering::SeqCst));
-        let standing: Result<AgentStatus> =
-            self.ask(&self.client, &Command::Tell(ClientUpdate { takes_input, ..update }));
-        let has_no_goal = standing.as_ref().is_ok_and(|standing| standing.goal.is_none());
+        let status: Result<AgentStatus> =
+            self.ask(&self.client, &Command::Tell(ClientUpdate { takes_input, ..telling }));
+        let has_no_goal = status.as_ref().is_ok_and(|status| status.goal.is_none());
         let answer = match slash {
             Some(Slash::Set(_)) | None => answer,
             Some(_) if has_no_goal => {
@@ -179,7 +199,7 @@ impl Shared {
             }
             Some(_) => answer,
         };
-        Update { is_look, standing, answer }
+        Update { is_look, status, answer }
     }
 
     fn ask<T: DeserializeOwned>(&self, client: &Client, command: &Command) -> Result<T> {
@@ -211,7 +231,8 @@ impl Shared {
         }
     }
 
-    fn attend(&self, alias: Option<&String>, jobs: &SyncSender<Job>) {
+    /// Keeps a connection open, on which the service says when to look again, and by which it knows the agent is there.
+    fn listen(&self, alias: Option<&String>, jobs: &SyncSender<Job>) {
         let is_open = || !self.closed.load(Ordering::SeqCst);
         let look = || {
             if !self.look_queued.swap(true, Ordering::SeqCst)
@@ -222,8 +243,12 @@ impl Shared {
         };
         while is_open() {
             if let Ok(mut hints) = self.client.open(Command::Attend { alias: alias.cloned() }) {
-                while let (true, Ok(hint)) = (is_open(), hints.next::<()>(Some(LOOK_FOR_SERVICE_EVERY))) {
-                    hint.inspect(|()| look());
+                while is_open()
+                    && let Ok(hint) = hints.next::<()>(Some(LOOK_FOR_SERVICE_EVERY))
+                {
+                    if hint.is_some() {
+                        look();
+                    }
                 }
                 // Only while a goal may be under way is a service that has gone worth starting again.
                 if is_open() && self.takes_input.load(Ordering::SeqCst) {

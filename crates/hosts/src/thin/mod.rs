@@ -1,79 +1,62 @@
-//! Thin clients, for agents that have no daemon to attach to. They translate, and hold no goal rule.
+//! What thin clients share. They serve agents that have no daemon for the service to connect to.
 
-pub mod acp;
-pub mod hooks;
-mod link;
-pub mod pi;
-pub mod setup;
-mod transcript;
+pub(crate) mod hook_settings;
+pub(crate) mod hooks;
+pub(crate) mod link;
+pub(crate) mod transcript;
 
-use std::io::{BufRead, Read};
+use std::{
+    io::{BufRead, Read},
+    path::PathBuf,
+};
 
-use lookout_core::{AgentId, AgentSandbox, Capabilities, Event, Failure, Outcome, Profile};
-use lookout_protocol::request::ClientEvent;
+use lookout_core::{AgentSandbox, Event, Failure, Outcome, Profile};
+use lookout_protocol::{Error, Result, request::ClientEvent};
+
+use crate::{
+    config::in_home,
+    hold,
+    kind::ThinKind,
+    setup::{Action, Changes},
+};
 
 /// The longest line of a protocol that a client relays. Prompts carry images.
 const MAX_LINE_BYTES: u64 = 256 * 1024 * 1024;
+const MAX_ERROR_BYTES: usize = 2000;
+/// Stands for a tool whose host gives no name.
+pub(crate) const UNNAMED_TOOL: &str = "tool";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Acp,
-    Pi,
-    Gemini,
-    Claude,
+/// The events that make a session known.
+pub(crate) fn introduce(kind: &dyn ThinKind, folder: Option<String>) -> Vec<ClientEvent> {
+    let rights = Event::Rights { sandbox: AgentSandbox::None, asks_first: !kind.runs_commands_unasked() };
+    vec![Event::Seen(Box::new(Profile { folder, ..Profile::default() })).into(), rights.into()]
 }
 
-impl Kind {
-    pub const ALL: [Self; 4] = [Self::Acp, Self::Pi, Self::Gemini, Self::Claude];
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.name() == name)
-    }
-
-    /// The host's name in its agents' ids.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Acp => "acp",
-            Self::Pi => "pi",
-            Self::Gemini => "gemini",
-            Self::Claude => "claude",
-        }
-    }
-
-    /// It stays connected while its agent runs. A hook does not.
-    pub fn attends(self) -> bool {
-        matches!(self, Self::Acp | Self::Pi)
-    }
-
-    pub fn capabilities(self) -> Capabilities {
-        Capabilities { tokens: true, cost: self.attends(), interrupts: self.attends(), ..Capabilities::default() }
-    }
-
-    fn agent(self, session: &str) -> AgentId {
-        AgentId::new(self.name(), session)
-    }
-
-    /// Only pi is known to run commands unasked. Elsewhere a check that an agent wrote waits for a person.
-    fn introduce(self, folder: Option<String>) -> Vec<ClientEvent> {
-        let rights = Event::Rights { sandbox: AgentSandbox::None, asks_first: self != Self::Pi };
-        vec![Event::Seen(Box::new(Profile { folder, ..Profile::default() })).into(), rights.into()]
-    }
+pub(crate) fn turn_ended(outcome: Outcome, reply: Option<String>) -> ClientEvent {
+    ClientEvent::TurnEnded { outcome, reply: reply.as_deref().map(hold::bounded_reply) }
 }
 
-fn turn_started(message: Option<String>) -> ClientEvent {
-    ClientEvent::TurnStarted { message }
+/// Adds up the token counts that a host gives.
+pub(crate) fn sum<const N: usize>(counts: [Option<u64>; N]) -> u64 {
+    counts.into_iter().flatten().fold(0, u64::saturating_add)
 }
 
-fn tool_called(tool: &str) -> ClientEvent {
-    ClientEvent::ToolCalled { tool: tool.into() }
+/// The folder that a variable names, or else the usual one below the user's home.
+pub(crate) fn settings_folder(variable: &str, usual: &str) -> PathBuf {
+    std::env::var_os(variable).map_or_else(|| in_home(usual), PathBuf::from)
 }
 
-fn turn_ended(outcome: Outcome, reply: Option<String>) -> ClientEvent {
-    ClientEvent::TurnEnded { outcome, reply: reply.as_deref().map(crate::hook::bounded_reply) }
+/// Adds that a change reaches only new sessions, since these hosts read their settings when they start.
+pub(crate) fn finish_setup(changes: Result<Changes, String>, action: Action) -> Result<Changes> {
+    let mut changes = changes.map_err(Error::Failed)?;
+    if changes.any && !action.dry_run {
+        changes.lines.push("Sessions that start from now on see that.".into());
+    }
+    Ok(changes)
 }
 
 /// These agents pass on a provider's error only as words.
-fn failed(message: &str) -> Outcome {
+pub(crate) fn failed(message: &str) -> Outcome {
     let words = message.to_lowercase().replace(['_', '-', ' '], "");
     let has_status = |status: &str| message.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word == status);
     let says = |signs: &[&str]| signs.iter().any(|sign| words.contains(sign));
@@ -84,11 +67,11 @@ fn failed(message: &str) -> Outcome {
     } else {
         Failure::Transient
     };
-    Outcome::Failed { failure, message: lookout_core::text::clip(message, 2000).into() }
+    Outcome::Failed { failure, message: lookout_core::text::clip(message, MAX_ERROR_BYTES).into() }
 }
 
 /// The lines of a stream, with their endings, up to its end or a line that is too long.
-fn lines(mut reader: impl BufRead) -> impl Iterator<Item = Vec<u8>> {
+pub(crate) fn lines(mut reader: impl BufRead) -> impl Iterator<Item = Vec<u8>> {
     std::iter::from_fn(move || {
         let mut line = Vec::new();
         let read = reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).ok()?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use lookout_check::Cancel;
 use lookout_core::JudgePrompt;
 use lookout_evidence::judge::Judge;
-use lookout_hosts::{Cursors, HostConfig, Link, thin::Kind};
+use lookout_hosts::{Cursors, HostConfig, Link, kind::Program, registry};
 use lookout_protocol::{Client, Result, request::Command, view::StatusView};
 use lookout_service::{Config, Store, Unreadable};
 use lookout_ui::style::{BAD, CAUTION, GOOD, PLAIN, STRONG, paint};
@@ -62,16 +62,20 @@ pub(super) fn run(client: &Client, printer: Printer) -> u8 {
             for (name, host) in &config.hosts {
                 let reach = reach(name, host, status.as_ref().ok(), &edit_config);
                 // A host that nobody asked for, and that is not there, is nothing to mend.
-                if is_default && reach.state == State::Note && host.program().is_none_or(|(found, _)| found.is_err()) {
+                if is_default
+                    && reach.state == State::Note
+                    && host.program().is_none_or(|program| program.path.is_err())
+                {
                     findings.push(Finding { fix: None, ..reach });
                     continue;
                 }
                 findings.push(reach);
                 findings.extend(version(name, host, &edit_config));
-                findings.extend(setup::is_needed_by(host).then(|| set_up(client, name)));
+                findings.extend(host.has_setup().then(|| set_up(client, name)));
             }
-            let was_set_up = |kind: &Kind| client.home.recorded_environment(kind.name()).exists();
-            findings.extend(Kind::ALL.into_iter().filter(was_set_up).map(|kind| set_up(client, kind.name())));
+            for kind in registry::thin_kinds().filter(|kind| client.home.recorded_environment(kind.name()).exists()) {
+                findings.push(set_up(client, kind.name()));
+            }
         }
     }
     printer.print(&findings, |findings| {
@@ -182,14 +186,15 @@ fn reach(name: &str, host: &HostConfig, status: Option<&StatusView>, edit_config
     };
     match link.unwrap_or(Link { reachable: false, detail: "it does not answer".into() }) {
         Link { reachable: true, detail } => ok(&subject, detail),
-        Link { detail, .. } if setup::is_needed_by(host) => trouble(State::Note, &subject, detail, host.kind()),
+        Link { detail, .. } if host.has_setup() => trouble(State::Note, &subject, detail, host.kind()),
         Link { detail, .. } => trouble(State::Note, &subject, detail, format!("start its daemon, or: {edit_config}")),
     }
 }
 
 fn version(name: &str, host: &HostConfig, edit_config: &str) -> Option<Finding> {
-    let (subject, (program, tested)) = (format!("{name} version"), host.program()?);
-    let said = program.and_then(|program| {
+    let subject = format!("{name} version");
+    let Program { path, tested_version: tested } = host.program()?;
+    let said = path.and_then(|program| {
         let cancel = Cancel::new().map_err(|error| error.to_string())?;
         lookout_check::feed(&format!("{} --version", quoted(&program)), Vec::new(), ANSWERS_WITHIN, &cancel)
     });

@@ -15,7 +15,7 @@ use std::{
 
 use clap::Parser;
 use lookout_core::{MAX_TEXT_BYTES, Options, Spec, text};
-use lookout_hosts::{Offline, caller, hook, thin};
+use lookout_hosts::{Offline, acp, caller, hook, pi};
 use lookout_protocol::{
     Client, Error, Home, Result,
     request::{Command, SetTarget},
@@ -78,15 +78,15 @@ fn run(cli: Cli) -> Result<u8> {
         return Ok(0);
     }
     let home = home?;
-    let claim = caller::claim(cli.caller).or_else(|| thin::hooks::caller(&home));
+    let claim = caller::claim(cli.caller, &home);
     let client = Client::new(home, claim);
     let printer = Printer { json: cli.json };
     let control = |command| client.ask(command).map(|goal| printer.print(&goal, page::outcome));
     match cli.command {
         Verb::Hook { .. } => {}
         Verb::Serve => lookout_service::serve(client.home)?,
-        Verb::Acp { agent } => return thin::acp::run(client.home, OFFLINE, &agent),
-        Verb::Pi { session } => thin::pi::run(client.home, OFFLINE, &session),
+        Verb::Acp { agent } => return acp::run(client.home, OFFLINE, &agent),
+        Verb::Pi { session } => pi::run(client.home, OFFLINE, &session),
         Verb::Mcp { host } => mcp::serve(client, host)?,
         Verb::Tool { name } => mcp::once(&client, name.as_deref())?,
         Verb::Setup { host, dry_run, remove } => {

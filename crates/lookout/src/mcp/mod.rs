@@ -2,7 +2,7 @@
 
 mod once;
 
-use lookout_hosts::{hook, thin::Kind};
+use lookout_hosts::{caller, registry};
 use lookout_protocol::{Client, Error, Result};
 use lookout_ui::tools;
 use rmcp::{
@@ -38,9 +38,8 @@ pub(crate) fn serve(client: Client, host: Option<String>) -> Result<()> {
 }
 
 impl Server {
-    /// lookout cannot see an ACP agent's permissions, so it lets such an agent start no check.
     fn offers(&self, tool: &str) -> bool {
-        tool == "goal_report" || self.host.as_deref() != Some(Kind::Acp.name())
+        self.host.as_deref().and_then(registry::kind).is_none_or(|kind| kind.offers_tool(tool))
     }
 }
 
@@ -68,11 +67,8 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        // The host names the caller in the call's metadata, which a model cannot write to.
-        let thread = context.meta.get("threadId").and_then(Value::as_str);
         let mut client = self.client.clone();
-        client.identity.claim =
-            thread.map(|thread| hook::thread_claim(self.host.as_deref(), thread)).or(client.identity.claim);
+        client.identity.claim = caller::of_tool_call(self.host.as_deref(), &context.meta).or(client.identity.claim);
         let call = move || tools::call(&client, &request.name, Value::Object(request.arguments.unwrap_or_default()));
         let result = match tokio::task::spawn_blocking(call).await.map_err(Error::cannot("call the tool")).flatten() {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),

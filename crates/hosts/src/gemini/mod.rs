@@ -1,0 +1,113 @@
+//! Gemini CLI, through its hooks. Usage is read from the session's transcript.
+
+use std::path::Path;
+
+use lookout_core::{Capabilities, Failure, Outcome, Spend};
+use lookout_protocol::{Home, Result, request::Claim};
+use serde::Deserialize;
+
+use crate::{
+    hold::{Hook, HookCall, LET_IT_STOP},
+    kind::{HostKind, ThinKind},
+    setup::{Action, Changes, Invocation},
+    thin::{
+        self,
+        hook_settings::HookSettings,
+        hooks::{self, HookEvent, Session},
+        transcript,
+    },
+};
+
+/// Its terminal runs the stop hook after an API error too, with this for the answer.
+const NO_RESPONSE: &str = "[no response text]";
+const SETTINGS: HookSettings = HookSettings {
+    events: &["SessionStart", "SessionEnd", "BeforeAgent", "BeforeTool"],
+    stop_event: "AfterAgent",
+    timeout_units_per_second: 1000,
+};
+
+pub(crate) struct Kind;
+
+impl HostKind for Kind {
+    fn name(&self) -> &'static str {
+        "gemini"
+    }
+
+    fn as_thin(&self) -> Option<&dyn ThinKind> {
+        Some(self)
+    }
+
+    fn hook(&self) -> Option<Hook> {
+        Some(answer_hook)
+    }
+
+    /// Its shell is not told its session, so it is an agent that lookout does not know.
+    fn unnamed_caller(&self, home: &Home) -> Option<Claim> {
+        std::env::var_os("GEMINI_CLI")?;
+        hooks::caller(self, home, "shell")
+    }
+}
+
+impl ThinKind for Kind {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { tokens: true, ..Capabilities::default() }
+    }
+
+    fn set_up(&self, lookout: &Invocation, action: Action) -> Result<Changes> {
+        let path = thin::settings_folder("GEMINI_CLI_HOME", "").join(".gemini/settings.json");
+        thin::finish_setup(SETTINGS.change(&path, lookout, action), action)
+    }
+}
+
+#[derive(Deserialize)]
+struct HookInput {
+    hook_event_name: String,
+    #[serde(flatten)]
+    session: Session,
+    tool_name: Option<String>,
+    prompt_response: Option<String>,
+}
+
+fn answer_hook(call: &HookCall<'_>) -> Result<String> {
+    let input: HookInput = call.parse_input()?;
+    let has_no_answer = input.prompt_response.as_ref().is_some_and(|reply| reply.trim_end().ends_with(NO_RESPONSE));
+    let event = match input.hook_event_name.as_str() {
+        "SessionStart" => HookEvent::SessionStarted,
+        "SessionEnd" => HookEvent::SessionEnded,
+        "BeforeAgent" => HookEvent::TurnStarted,
+        "BeforeTool" => HookEvent::ToolCalled(input.tool_name.unwrap_or_else(|| thin::UNNAMED_TOOL.into())),
+        "AfterAgent" if has_no_answer => HookEvent::TurnFailed(Outcome::Failed {
+            failure: Failure::Transient,
+            message: "the model gave no answer".into(),
+        }),
+        "AfterAgent" => HookEvent::Stopping { reply: input.prompt_response },
+        _ => return Ok(LET_IT_STOP.into()),
+    };
+    hooks::answer(call, &Kind, &input.session, event, read_totals)
+}
+
+#[derive(Deserialize)]
+struct TranscriptLine {
+    #[serde(rename = "type")]
+    kind: String,
+    id: String,
+    tokens: TokenCounts,
+}
+
+/// `input` includes `cached`.
+#[derive(Deserialize)]
+struct TokenCounts {
+    input: Option<u64>,
+    tool: Option<u64>,
+    cached: Option<u64>,
+    output: Option<u64>,
+    thoughts: Option<u64>,
+}
+
+fn read_totals(transcript: &Path) -> Spend {
+    transcript::totals(transcript, |TranscriptLine { kind, id, tokens }| {
+        let input = thin::sum([tokens.input, tokens.tool]);
+        let spend = Spend::new(input, tokens.cached.unwrap_or(0), thin::sum([tokens.output, tokens.thoughts]), None);
+        (kind == "gemini").then_some((id, spend))
+    })
+}
