@@ -136,7 +136,11 @@ impl fmt::Display for TurnEnding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Failure {
-    UsageLimit { retry_at: Option<Time> },
+    UsageLimit {
+        retry_at: Option<Time>,
+    },
+    /// The provider refused too many requests at once, and named no time to try again.
+    RateLimit,
     Transient,
     Permanent,
 }

@@ -118,6 +118,11 @@ impl Engine {
                 let at_least = backoff(if retry_at.is_some() { SECOND } else { MINUTE }, rules.usage_limits_in_a_row);
                 Wait::UsageLimit { until: retry_at.unwrap_or_default().max(self.now + at_least) }
             }
+            // It usually lifts within seconds. Like a usage limit, it never breaks a goal.
+            Failure::RateLimit => {
+                rules.usage_limits_in_a_row += 1;
+                Wait::UsageLimit { until: self.now + backoff(SECOND, rules.usage_limits_in_a_row) }
+            }
             Failure::Transient => {
                 rules.errors_in_a_row += 1;
                 if rules.errors_in_a_row >= MAX_ERRORS_IN_A_ROW {

@@ -60,6 +60,14 @@ fn a_usage_limit_with_no_reset_time_backs_off_to_half_an_hour_and_never_breaks()
 }
 
 #[test]
+fn a_rate_limit_backs_off_from_a_second_and_never_breaks() {
+    let mut w = World::new();
+    let g = w.working("solo", checked());
+    let waits = [(); 8].map(|()| fail_and_retry(&mut w, g, Failure::RateLimit).as_secs());
+    assert_eq!(waits, [1, 2, 4, 8, 16, 32, 64, 128]);
+}
+
+#[test]
 fn a_reset_time_in_the_past_makes_no_tight_loop() {
     let mut w = World::new();
     let g = w.working("solo", checked());

@@ -312,7 +312,7 @@ impl TurnError {
             }
             Some(ErrorInfo::Word(word)) if word == "unauthorized" => Failure::Permanent,
             Some(ErrorInfo::Http(errors)) => match errors.values().find_map(|error| error.http_status_code) {
-                Some(429) => Failure::UsageLimit { retry_at: Some(Time::from(at)) },
+                Some(429) => Failure::RateLimit,
                 Some(401 | 403) => Failure::Permanent,
                 _ => Failure::Transient,
             },
