@@ -89,7 +89,10 @@ impl Settings {
     /// `None` where there should be no file.
     pub(super) fn text(&self) -> Option<String> {
         let text = self.toml.text();
-        match text.strip_prefix(CREATED).filter(|_| self.created && self.removing) {
+        if !(self.created && self.removing) {
+            return Some(text);
+        }
+        match text.strip_prefix(CREATED) {
             Some(rest) if rest.trim().is_empty() => None,
             Some(rest) => Some(rest.trim_start_matches('\n').into()),
             None => Some(text),

@@ -166,7 +166,10 @@ impl Toml {
                 (0..).map_while(|index: usize| item.get(index)).for_each(|table| self.lines_of(table, lines));
             }
             Item::Table(table) => {
-                if let Some(header) = table.span().filter(|_| !table.is_dotted() && !table.is_implicit()) {
+                if !table.is_dotted()
+                    && !table.is_implicit()
+                    && let Some(header) = table.span()
+                {
                     let start = line_start(header.start);
                     let above = without_newline(&text[..start]);
                     let follows_blank = above.is_empty() || above.ends_with('\n');
