@@ -207,3 +207,18 @@ fn a_panic_in_a_task_ends_the_service_and_the_goal_goes_on_afterwards() {
     w.lookout.start();
     w.lookout.ends(&goal, "met").with("turns", 1);
 }
+
+#[test]
+fn a_cursor_that_cannot_be_read_is_reported_and_its_goal_goes_on() {
+    let w = W::start();
+    let goal = w.set_busy(&["--check", "test -f done"]);
+    w.lookout.stop();
+    let store = rusqlite::Connection::open(w.lookout.home.join("store.sqlite")).unwrap();
+    assert_eq!(store.execute("UPDATE cursors SET value = '{}'", []).unwrap(), 1);
+    drop(store);
+    w.lookout.run(&["doctor"]).stdout.has("in `cursors`").has("cannot be read");
+    w.lookout.start();
+    w.run_turn("touch done");
+    w.lookout.ends(&goal, "met").with("turns", 1);
+    w.lookout.log().has("cursor");
+}

@@ -8,7 +8,7 @@ use lookout_core::{
     RoundFault, RoundNumber, Spend,
 };
 use lookout_evidence::round::{self, Done, Setting};
-use lookout_hosts::Permit;
+use lookout_hosts::{Backoff, Permit};
 use serde_json::json;
 use tokio::task::{spawn_blocking, spawn_local};
 
@@ -142,8 +142,9 @@ impl Service {
             "goal": message.goal, "agent": message.agent, "name": notice.name, "status": notice.status,
             "reason": notice.reason, "done_when": notice.done_when, "warnings": notice.warnings, "text": notice.text,
         });
-        let mut pause = FIRST_NOTIFY_RETRY;
+        let mut backoff = Backoff::new(FIRST_NOTIFY_RETRY, LONGEST_NOTIFY_RETRY);
         while let Some(command) = self.config().notify.clone() {
+            let pause = backoff.next_pause();
             let line = format!("{object}\n").into_bytes();
             match cancellable(move |cancel| lookout_check::feed(&command, line, NOTIFY_TIMEOUT, cancel)).await.flatten()
             {
@@ -151,7 +152,7 @@ impl Service {
                 Err(why) => tracing::warn!("the notify command failed, and is tried again in {pause:?}: {why:?}"),
             }
             tokio::select! {
-                () = tokio::time::sleep(pause) => pause = (pause * 2).min(LONGEST_NOTIFY_RETRY),
+                () = tokio::time::sleep(pause) => {}
                 () = permit.revoked() => return,
             }
         }

@@ -120,7 +120,9 @@ fn store(client: &Client) -> Vec<Finding> {
     if !path.exists() {
         return vec![ok("store", "none yet; the service makes it")];
     }
-    match Store::open_to_read(&path).and_then(|store| store.examine()) {
+    // A config that cannot be read has a finding of its own.
+    let hosts = Config::load(&client.home.config).map(|config| config.hosts).unwrap_or_default();
+    match Store::open_to_read(&path).and_then(|store| store.examine(&hosts)) {
         Err(error) if error.is_about_access() => {
             vec![trouble(State::Fault, "store", error, format!("chmod u+rw {}", quoted(&path)))]
         }

@@ -1,11 +1,12 @@
 //! Reads every record of a store for `lookout doctor`, and lists those that cannot be read.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use lookout_core::{Agent, Goal, HistoryEntry, Message, Round, TurnRow, environment::Environment, text};
 use lookout_evidence::Baseline;
+use lookout_hosts::{HostConfig, registry};
 
-use super::{Cause, Store, StoreError, check_health, format::Stored};
+use super::{Cause, ClientCursor, Store, StoreError, check_health, format::Stored};
 
 /// No more than this many are listed, of each kind.
 const MAX_LISTED: usize = 20;
@@ -26,7 +27,7 @@ impl fmt::Display for Unreadable {
 
 impl Store {
     /// Fails if the service could not open the store at all.
-    pub fn examine(&self) -> Result<Vec<Unreadable>, StoreError> {
+    pub fn examine(&self, hosts: &BTreeMap<String, HostConfig>) -> Result<Vec<Unreadable>, StoreError> {
         self.attempt(|connection| check_health(connection, self.format))?;
         if self.format == 0 {
             return Ok(Vec::new());
@@ -44,6 +45,18 @@ impl Store {
         found.extend(self.unreadable::<Message>("SELECT id, json, NULL FROM outbox")?);
         if self.format > 1 {
             found.extend(self.unreadable::<Round>("SELECT 'g' || goal || '/' || number, json, NULL FROM rounds")?);
+        }
+        for (name, host) in hosts {
+            let cursors = self.cursors(name)?.into_iter();
+            let damaged = cursors.filter_map(|(key, value)| {
+                let why = host.check_cursor(&key, &value).err()?;
+                Some(Unreadable { record: format!("{name}:{key} in `cursors` ({why})"), agent_without_goal: None })
+            });
+            found.extend(damaged.take(MAX_LISTED));
+        }
+        for kind in registry::thin_kinds().filter(|kind| !hosts.contains_key(kind.name())) {
+            let sql = format!("SELECT host || ':' || key, value, NULL FROM cursors WHERE host = '{}'", kind.name());
+            found.extend(self.unreadable::<ClientCursor>(&sql)?);
         }
         Ok(found)
     }

@@ -100,7 +100,7 @@ mod tests {
         for sql in query.query_map([], |row| row.get::<_, String>(0)).unwrap() {
             writeln!(lines, "{}", Vec::from_iter(sql.unwrap().split_whitespace()).join(" ")).unwrap();
         }
-        for (name, schema) in record_schemas() {
+        for (name, schema) in record_schemas().into_iter().chain(lookout_hosts::cursor_schemas()) {
             describe(schema.as_value(), schema.as_value(), name, &mut lines);
         }
         lines
