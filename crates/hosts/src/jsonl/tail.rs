@@ -199,11 +199,7 @@ mod tests {
     #[test]
     fn every_line_arrives_once_whatever_happens_to_the_file() {
         for seed in 1..=300_u64 {
-            let mut state = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            let mut roll = |sides: u64| {
-                state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-                (state >> 33) % sides
-            };
+            let mut random = fastrand::Rng::with_seed(seed);
             let folder = tempfile::tempdir().unwrap();
             let log = folder.path().join("events.jsonl");
             let (mut written, mut read) = (vec!["first".to_owned()], Vec::new());
@@ -214,7 +210,7 @@ mod tests {
                 let rotated = folder.path().join(format!("events.jsonl.{step}"));
                 let stamp =
                     |file: File, step| file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(step)).unwrap();
-                match roll(8) {
+                match random.u8(..8) {
                     0 => fs::rename(&log, &rotated).unwrap(),
                     1 => {
                         fs::copy(&log, &rotated).unwrap();
@@ -230,7 +226,7 @@ mod tests {
                 }
                 append(&log, "line ");
                 append(&log, &format!("{step}\nhalf "));
-                if roll(3) == 0 {
+                if random.u8(..3) == 0 {
                     read.extend(drain(&mut tail));
                 }
                 stamp(append(&log, &format!("{step}\n")), step);
