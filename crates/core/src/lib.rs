@@ -19,6 +19,7 @@ mod progress;
 mod reason;
 mod refusal;
 mod report;
+mod results;
 mod round;
 mod spec;
 pub mod text;
@@ -37,6 +38,7 @@ pub use message::{Body, Delivery, MESSAGE_MARK, Message, News, Notice};
 pub use phase::{Decider, Status};
 pub use refusal::Refusal;
 pub use report::ReportKind;
+pub use results::{Problem, TestCounts, TestResults};
 pub use round::{
     Changes, CheckEnd, CheckRun, CheckSandbox, CheckSummary, Files, FinishedRound, Output, Plan, Round, RoundError,
     RoundFault, RoundNumber, Stage, StageResult,

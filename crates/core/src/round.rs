@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{AgentId, GoalId, JudgeVerdict, Tampering, units};
+use crate::{AgentId, GoalId, JudgeVerdict, Problem, Tampering, TestResults, units};
 
 /// Counts the rounds of one goal. A result counts only while the goal still waits for that very round.
 pub type RoundNumber = u64;
@@ -188,6 +188,10 @@ pub struct Output {
     pub failures: Vec<(u64, String)>,
     /// Equal for outputs that differ only in what is volatile, or in the order of their lines.
     pub fingerprint: u64,
+    /// `None` if no test runner was recognised.
+    pub tests: Option<TestResults>,
+    /// The first errors of compilers, type checkers and linters.
+    pub diagnostics: Vec<Problem>,
 }
 
 /// The folder as the agent left it, without ignored files and without what checks wrote.

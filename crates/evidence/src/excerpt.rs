@@ -104,7 +104,14 @@ impl OutputDigest {
     /// The output, and the test runners in it that ran no test.
     pub fn finish(self) -> (Output, Vec<String>) {
         let failures = if self.failures.lines.is_empty() { self.suspicious.lines } else { self.failures.lines };
-        let output = Output { lines: self.lines, tail: self.tail.into(), failures, fingerprint: self.fingerprint };
+        let output = Output {
+            lines: self.lines,
+            tail: self.tail.into(),
+            failures,
+            fingerprint: self.fingerprint,
+            tests: None,
+            diagnostics: Vec::new(),
+        };
         (output, self.tally.idle_runners())
     }
 }

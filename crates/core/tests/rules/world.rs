@@ -39,6 +39,7 @@ pub(crate) fn evidence(code: i32, output: &str, files: u64) -> Round {
         tail: lines[lines.len().saturating_sub(60)..].iter().map(|line| text::clip(line, 1000).into()).collect(),
         failures: errors.take(30).map(|(line, number)| (number, text::clip(line, 1000).into())).collect(),
         fingerprint: text::fingerprint(output),
+        ..Output::default()
     };
     let summary = CheckSummary { end: CheckEnd::Exited(code), took: 5 * SECOND / 2, log: "/logs/1.log".into() };
     let last = CheckRun { index: 0, repeat: 0, summary, output };
