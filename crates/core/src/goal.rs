@@ -5,7 +5,9 @@ use std::{collections::VecDeque, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Actor, AgentId, CheckSummary, Decider, GoalId, Money, RoundNumber, Spec, Status, Time, Tokens, TurnEnding, Usage,
+    Actor, AgentId, CheckSummary, Decider, GoalId, LineCounts, Measure, Money, RoundNumber, SnapshotId, Spec, Status, Time, Tokens, TurnEnding, Usage,
+    continuation::Shown,
+    measures::Measures,
     phase::{Ending, PausedBy, Phase, SendState, Wait},
     progress::Progress,
     report::ReportKind,
@@ -21,6 +23,7 @@ pub struct Goal {
     pub agent: Option<AgentId>,
     pub name: Option<String>,
     pub lead: Option<AgentId>,
+    /// Where its checks run.
     pub folder: Option<String>,
     pub spec: Spec,
     pub set_by: Actor,
@@ -38,6 +41,7 @@ pub struct Goal {
     pub phase: Phase,
     pub ledger: Ledger,
     pub rules: RuleState,
+    pub measures: Measures,
 }
 
 /// The counts that budgets are measured against.
@@ -64,7 +68,10 @@ pub struct RuleState {
     pub report: Option<ReportKind>,
     pub last_turn: Option<LastTurn>,
     pub row: Option<TurnRow>,
+    /// The files are no longer those that the row's turn left, so no later round may change what it measured.
+    pub row_is_closed: bool,
     pub progress: Progress,
+    pub shown: Shown,
     pub errors_in_a_row: u32,
     pub usage_limits_in_a_row: u32,
     pub judge_faults_in_a_row: u32,
@@ -114,6 +121,10 @@ pub struct TurnRow {
     pub cost: Option<Money>,
     pub check: Option<CheckSummary>,
     pub files_changed: Option<u64>,
+    /// The files when the turn began.
+    pub base: Option<SnapshotId>,
+    pub measure: Measure,
+    pub lines: Option<LineCounts>,
 }
 
 /// One line of the history of all goals.
@@ -189,6 +200,11 @@ impl Goal {
     /// Whether its own agent set it, who may then also clear it.
     pub fn is_self_set(&self) -> bool {
         self.agent.as_ref().is_some_and(|agent| self.set_by.is(agent))
+    }
+
+    /// The number of its latest turn. The start is turn 0.
+    pub(crate) fn turn_number(&self) -> u32 {
+        self.rules.row.as_ref().map_or(0, |row| row.number)
     }
 
     pub(crate) fn is_paused(&self) -> bool {

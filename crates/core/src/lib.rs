@@ -11,6 +11,7 @@ mod event;
 mod goal;
 mod id;
 mod judge;
+mod measures;
 mod message;
 pub mod naming;
 mod news;
@@ -21,6 +22,7 @@ mod refusal;
 mod report;
 mod results;
 mod round;
+mod score;
 mod spec;
 pub mod text;
 mod trust;
@@ -29,21 +31,23 @@ pub mod units;
 pub use agent::{Agent, AgentState};
 pub use budget::Usage;
 pub use continuation::brief;
-pub use engine::{Actor, Caller, Effect, Engine, Meta, Reading, Set, Step, Stop, StoredState, Target};
+pub use engine::{Actor, Caller, Effect, Engine, Meta, Reading, RestoreFailure, Set, Step, Stop, StoredState, Target};
 pub use event::{AgentSandbox, Capabilities, Event, Failure, Outcome, Profile, Spend, TurnEnding, TurnId};
 pub use goal::{Goal, HistoryEntry, Note, TurnRow};
 pub use id::{AgentId, GoalId};
 pub use judge::{JudgeAnswer, JudgePrompt, JudgeVerdict};
-pub use message::{Body, Delivery, MESSAGE_MARK, Message, News, Notice};
+pub use measures::Best;
+pub use message::{Body, Delivery, MESSAGE_MARK, Message, News, Notice, NoticeKind};
 pub use phase::{Decider, Status};
 pub use refusal::Refusal;
 pub use report::ReportKind;
 pub use results::{Problem, TestCounts, TestResults};
 pub use round::{
-    Changes, CheckEnd, CheckRun, CheckSandbox, CheckSummary, Files, FinishedRound, Output, Plan, Round, RoundError,
-    RoundFault, RoundNumber, Stage, StageResult,
+    Changes, CheckEnd, CheckRun, CheckSandbox, CheckSummary, Files, FinishedRound, LineCounts, Output, Plan, Purpose, Round, RoundError,
+    RoundFault, RoundNumber, SnapshotId, SnapshotResult, Stage, StageResult,
 };
-pub use spec::{BaselineUpdate, Limits, MAX_TEXT_BYTES, Options, SandboxChoice, Spec};
+pub use score::{Aim, Measure, Score, Scoring};
+pub use spec::{BaselineUpdate, Keep, Limits, MAX_TEXT_BYTES, Options, SandboxChoice, Spec};
 pub use trust::{Role, Tampering};
 pub use units::{Money, Time, Tokens};
 
@@ -51,8 +55,10 @@ pub use units::{Money, Time, Tokens};
 pub mod state {
     pub use crate::{
         agent::{Hold, LastAnswer, Turn},
+        continuation::Shown,
         goal::{FirstCheck, LastTurn, Ledger, RuleState},
-        phase::{Ending, PausedBy, Phase, SendState, Wait},
+        measures::{Findings, Measures},
+        phase::{AfterRestore, Ending, PausedBy, Phase, SendState, Wait},
         progress::Progress,
     };
 }

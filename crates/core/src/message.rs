@@ -56,12 +56,27 @@ pub struct News {
 /// What the `[notify]` command is told of a goal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
+    pub kind: NoticeKind,
     pub name: Option<String>,
     pub status: Status,
     pub reason: String,
     pub done_when: String,
     pub warnings: Vec<String>,
     pub text: String,
+    /// The agent's own words.
+    pub note: Option<String>,
+    pub folder: Option<String>,
+}
+
+/// A notification's `event`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NoticeKind {
+    Ended,
+    /// Nothing will happen until a person acts.
+    NeedsPerson,
+    /// The goal goes on, but a person may want to look.
+    Attention,
 }
 
 /// What became of an attempt to deliver.

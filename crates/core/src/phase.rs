@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{RoundNumber, Time};
+use crate::{Best, RoundNumber, Time};
 
 /// A goal's status, as commands print it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,6 +69,12 @@ pub enum Phase {
     Judging {
         round: RoundNumber,
     },
+    /// lookout is putting the best turn's files back, as `--keep` asks.
+    Restoring {
+        round: RoundNumber,
+        best: Best,
+        then: AfterRestore,
+    },
     /// A continuation with this id is on its way to the agent.
     Sent {
         message: String,
@@ -84,6 +90,13 @@ pub enum Phase {
         reason: String,
         at: Time,
     },
+}
+
+/// What was decided before a restore began. It is stored, because a crash may leave files that no round should judge.
+#[derive(Clone, Debug)]
+pub enum AfterRestore {
+    End { ending: Ending, reason: String },
+    Continue { text: String },
 }
 
 /// How far a continuation has come.

@@ -17,11 +17,12 @@ impl Goal {
             Phase::Due | Phase::Checking { .. } if self.rules.polling => {
                 format!("its check said \"not yet\" and is running again; lookout waits until {limit} at most")
             }
-            Phase::Due | Phase::Checking { .. } if self.spec.checks.is_empty() => "its work is being looked at".into(),
+            Phase::Due | Phase::Checking { .. } if !self.spec.runs_commands() => "its work is being looked at".into(),
             Phase::Checking { puts_off_checks: true, .. } => "its check waits for the end of a first turn".into(),
             Phase::Due => "its check is about to run".into(),
             Phase::Checking { .. } => "its check is running".into(),
             Phase::Judging { .. } => "the judge is being asked".into(),
+            Phase::Restoring { best, .. } => format!("the files of {} are being put back", units::turn(best.turn)),
             Phase::Sent { state: SendState::Queued | SendState::Taken { .. }, .. } => {
                 "its next turn is starting".into()
             }

@@ -39,6 +39,12 @@ pub enum Refusal {
         "--judge needs a judge, and none is configured; add a [judge] section to config.toml, and reload or restart the service"
     )]
     NoJudge,
+    #[error("--keep would undo the work of {0}, which is open in the same folder; give each goal a worktree with --folder")]
+    SharedFolder(GoalId),
+    #[error("only a person may restore files; ask them to run `lookout restore`")]
+    RestoreByAgent,
+    #[error("{0} is open, and its agent may be changing the files; run `lookout pause {0}` first")]
+    RestoreWhileOpen(GoalId),
     #[error("{0} has no open goal, so there is nothing to report on")]
     NoOpenGoal(AgentId),
     #[error("{0} has ended as {1} and cannot run again; set a new goal with `lookout set`")]

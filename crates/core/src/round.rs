@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use crate::{AgentId, GoalId, JudgeVerdict, Problem, Tampering, TestResults, units};
+use crate::{AgentId, GoalId, JudgeVerdict, Problem, Score, Tampering, TestResults, units};
 
 /// Counts the rounds of one goal. A result counts only while the goal still waits for that very round.
 pub type RoundNumber = u64;
+
+/// Names a recorded state of a folder. Equal files have equal ids.
+pub type SnapshotId = String;
 
 /// Everything that is needed to run one round.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,15 +16,34 @@ pub struct Plan {
     pub goal: GoalId,
     pub round: RoundNumber,
     pub agent: AgentId,
-    /// Absent only where there are no checks.
+    pub purpose: Purpose,
+    /// Absent only where there are no commands to run.
     pub folder: Option<String>,
+    /// The folder that the agent's sandbox was made for.
+    pub agent_folder: Option<String>,
+    /// An agent chose `folder`, so the round must prove that the sandbox may write there.
+    pub prove_access: bool,
+    /// The files before the turn, from which changed lines are counted.
+    pub base: Option<SnapshotId>,
     /// Run in order until one fails, and all of that `repeats` times.
     pub checks: Vec<String>,
     pub repeats: u32,
+    pub junit: Option<String>,
+    /// The command that prints the score.
+    pub score: Option<String>,
     pub timeout: Duration,
     pub sandbox: CheckSandbox,
     /// The whole goal, to be written to a file because a continuation cannot hold it.
     pub document: Option<String>,
+}
+
+/// What a round is run for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// To decide what follows a stop.
+    Verdict,
+    /// To measure the start of a goal whose agent is at work already.
+    Start,
 }
 
 /// What confines a check.
@@ -38,6 +60,10 @@ pub enum CheckSandbox {
 pub enum Stage {
     /// Writes [`Plan::document`] to a file.
     Document,
+    /// Proves that the sandbox may write in the folder.
+    Access,
+    /// Records the files.
+    Snapshot,
     /// Finds what the agent has changed.
     Files,
     /// Looks for changes to tests, runner configuration and the checks' scripts.
@@ -45,22 +71,37 @@ pub enum Stage {
     /// Compares the protected files with their hashes.
     Protected,
     Checks,
+    Score,
+    /// Makes sure that the files are still those of [`Plan::base`].
+    Unchanged,
 }
 
 impl Plan {
-    /// The stages to run, in order.
+    /// The stages in order. [`Round::needs`] says which of them are skipped.
     pub fn stages(&self) -> Vec<Stage> {
         let mut stages = Vec::new();
+        let is_verdict = self.purpose == Purpose::Verdict;
         if self.document.is_some() {
             stages.push(Stage::Document);
         }
-        if self.folder.is_some() {
+        if self.prove_access {
+            stages.push(Stage::Access);
+        }
+        if self.folder.is_some() && is_verdict {
             // These come before the checks, because a changed script could put itself back.
-            stages.extend([Stage::Files, Stage::Tampering, Stage::Protected]);
+            stages.extend([Stage::Snapshot, Stage::Files, Stage::Tampering, Stage::Protected]);
         }
         if !self.checks.is_empty() {
+            stages.push(Stage::Checks);
+        }
+        if self.score.is_some() {
+            stages.push(Stage::Score);
+        }
+        if !is_verdict {
+            stages.push(Stage::Unchanged);
+        } else if !self.checks.is_empty() || self.score.is_some() {
             // A check may itself change a protected file.
-            stages.extend([Stage::Checks, Stage::Protected]);
+            stages.push(Stage::Protected);
         }
         stages
     }
@@ -72,6 +113,8 @@ pub enum StageResult {
     Document {
         path: String,
     },
+    Access,
+    Snapshot(SnapshotResult),
     /// `None` if the folder could not be read in time.
     Files(Option<Files>),
     Tampering(Vec<Tampering>),
@@ -80,11 +123,36 @@ pub enum StageResult {
     Checks {
         /// The first check that did not pass, or else the last one.
         last: CheckRun,
-        /// Test runners that a passing check started, and that ran no test.
-        idle_runners: Vec<String>,
+        /// Of all the checks that ran, the last time through the list.
+        tests: Option<TestResults>,
+        /// Why the JUnit files gave no results.
+        junit_fault: Option<String>,
     },
+    Score {
+        run: CheckRun,
+        /// `None` if the command failed, or printed no number.
+        value: Option<Score>,
+    },
+    Unchanged(bool),
     /// `None` if the judge gave no usable answer.
     Judge(Option<JudgeVerdict>),
+}
+
+/// What came of recording the files.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SnapshotResult {
+    /// `None` if they could not be recorded.
+    pub id: Option<SnapshotId>,
+    /// What the snapshot does not hold, or why there is none.
+    pub unrecorded: Option<String>,
+    /// Since [`Plan::base`], if they could be counted.
+    pub lines: Option<LineCounts>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LineCounts {
+    pub added: u64,
+    pub removed: u64,
 }
 
 /// The results of a round's stages, in the order in which they ran.
@@ -116,6 +184,8 @@ pub enum RoundFault {
     FolderUnknown,
     #[error("its check cannot start: its folder is gone")]
     FolderGone,
+    #[error("its check cannot start: its folder is not one that the agent may write")]
+    FolderForbidden,
     #[error("its check cannot start: the program that it names is not on its PATH")]
     ProgramMissing,
     #[error("its check cannot start: its sandbox cannot be enforced")]
@@ -222,6 +292,18 @@ macro_rules! find_stage {
 }
 
 impl Round {
+    /// Whether a stage is worth running, after the stages that have run.
+    pub fn needs(&self, stage: Stage) -> bool {
+        match stage {
+            Stage::Score => self.passed(),
+            _ => true,
+        }
+    }
+
+    pub(crate) fn snapshot(&self) -> Option<&SnapshotResult> {
+        find_stage!(self, StageResult::Snapshot(snapshot) => snapshot)
+    }
+
     pub(crate) fn document(&self) -> Option<&str> {
         find_stage!(self, StageResult::Document { path } => path.as_str())
     }
@@ -242,8 +324,29 @@ impl Round {
         find_stage!(self, StageResult::Checks { last, .. } => last)
     }
 
-    pub(crate) fn idle_runners(&self) -> &[String] {
-        find_stage!(self, StageResult::Checks { idle_runners, .. } => idle_runners.as_slice()).unwrap_or_default()
+    pub(crate) fn tests(&self) -> Option<&TestResults> {
+        find_stage!(self, StageResult::Checks { tests: Some(tests), .. } => tests)
+    }
+
+    pub(crate) fn junit_fault(&self) -> Option<&str> {
+        find_stage!(self, StageResult::Checks { junit_fault: Some(fault), .. } => fault.as_str())
+    }
+
+    pub(crate) fn score_run(&self) -> Option<&CheckRun> {
+        find_stage!(self, StageResult::Score { run, .. } => run)
+    }
+
+    pub(crate) fn score(&self) -> Option<Score> {
+        find_stage!(self, StageResult::Score { value: Some(score), .. } => *score)
+    }
+
+    /// The command that ran last.
+    pub(crate) fn last_run(&self) -> Option<&CheckRun> {
+        self.score_run().or(self.check())
+    }
+
+    pub(crate) fn files_stayed_the_same(&self) -> bool {
+        find_stage!(self, StageResult::Unchanged(unchanged) => *unchanged).unwrap_or(false)
     }
 
     /// Protected files that differed or were missing, before or after the checks.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Money, Refusal, Tokens,
+    Aim, Money, Refusal, Score, Scoring, Tokens,
     units::{HOUR, MINUTE, SECOND},
 };
 
@@ -14,6 +14,7 @@ pub const MAX_TEXT_BYTES: usize = 16 * 1024;
 /// The most checks, protected patterns or passed variables of one goal.
 const MAX_LIST_ITEMS: usize = 64;
 const MAX_CONFIRM: u32 = 100;
+const DEFAULT_PLATEAU_WITH_SCORE: u32 = 8;
 
 /// The terms of a goal.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -26,7 +27,28 @@ pub struct Spec {
     /// Variables that reach the check although they look secret.
     pub env: Vec<String>,
     pub sandbox: SandboxChoice,
+    /// Where its checks run, if not in the agent's own folder. It is absolute.
+    pub folder: Option<String>,
+    /// A glob of the JUnit files that the checks write.
+    pub junit: Option<String>,
+    pub scoring: Option<Scoring>,
+    /// The score that meets the goal.
+    pub target: Option<Score>,
+    pub keep: Keep,
     pub limits: Limits,
+}
+
+/// The value of `--keep`: when lookout itself puts the best turn's files back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Keep {
+    /// Never.
+    #[default]
+    Last,
+    /// When the goal ends `limited` or `stuck`.
+    Best,
+    /// After every turn that is no better.
+    Improvements,
 }
 
 /// The value of `--sandbox`.
@@ -52,6 +74,8 @@ pub struct Limits {
     pub max_wait: Duration,
     pub confirm: u32,
     pub stuck_after: u32,
+    /// `None` leaves it to [`Spec::plateau`].
+    pub plateau: Option<u32>,
 }
 
 impl Default for Limits {
@@ -67,6 +91,7 @@ impl Default for Limits {
             max_wait: 2 * HOUR,
             confirm: 1,
             stuck_after: 3,
+            plateau: None,
         }
     }
 }
@@ -96,6 +121,13 @@ pub struct Options {
     pub max_wait: Option<Duration>,
     pub confirm: Option<u32>,
     pub stuck_after: Option<u32>,
+    pub folder: Option<String>,
+    pub junit: Option<String>,
+    pub minimize: Option<String>,
+    pub maximize: Option<String>,
+    pub target: Option<Score>,
+    pub plateau: Option<u32>,
+    pub keep: Option<Keep>,
 }
 
 /// What an `edit` does to the record of how a goal's files were at its start. It must not excuse earlier changes.
@@ -109,13 +141,15 @@ pub struct BaselineUpdate {
 
 impl Spec {
     pub fn baseline_update(&self, edited: &Self) -> BaselineUpdate {
-        BaselineUpdate { watch_new_scripts: edited.checks != self.checks, protect_anew: edited.protect != self.protect }
+        BaselineUpdate { watch_new_scripts: !edited.commands().eq(self.commands()), protect_anew: edited.protect != self.protect }
     }
 
     /// This spec with `options` laid over it.
     #[must_use]
     pub fn with(self, options: &Options) -> Self {
         let (options, limits) = (options.clone(), self.limits);
+        let minimize = options.minimize.map(|command| Scoring { command, aim: Aim::Minimize });
+        let maximize = options.maximize.map(|command| Scoring { command, aim: Aim::Maximize });
         Self {
             text: options.text.map_or(self.text, |text| tidy(&text)),
             checks: options.checks.unwrap_or(self.checks),
@@ -124,6 +158,11 @@ impl Spec {
             protect: options.protect.unwrap_or(self.protect),
             env: options.env.unwrap_or(self.env),
             sandbox: options.sandbox.unwrap_or(self.sandbox),
+            folder: options.folder.or(self.folder),
+            junit: options.junit.or(self.junit),
+            scoring: minimize.or(maximize).or(self.scoring),
+            target: options.target.or(self.target),
+            keep: options.keep.unwrap_or(self.keep),
             limits: Limits {
                 check_timeout: options.check_timeout.unwrap_or(limits.check_timeout),
                 max_turns: options.max_turns.unwrap_or(limits.max_turns),
@@ -135,13 +174,37 @@ impl Spec {
                 max_wait: options.max_wait.unwrap_or(limits.max_wait),
                 confirm: options.confirm.unwrap_or(limits.confirm),
                 stuck_after: options.stuck_after.unwrap_or(limits.stuck_after),
+                plateau: options.plateau.or(limits.plateau),
             },
         }
     }
 
-    /// Neither a check nor a judge decides, so the agent's own word does.
+    /// Every shell command that a round may run.
+    pub fn commands(&self) -> impl Iterator<Item = &String> {
+        self.checks.iter().chain(self.scoring.iter().map(|scoring| &scoring.command))
+    }
+
+    pub(crate) fn runs_commands(&self) -> bool {
+        self.commands().next().is_some()
+    }
+
+    /// No check, score or judge decides, so the agent's own word does.
     pub fn decided_by_report(&self) -> bool {
-        self.checks.is_empty() && !self.judge
+        !self.runs_commands() && !self.judge
+    }
+
+    pub(crate) fn aim(&self) -> Option<Aim> {
+        self.scoring.as_ref().map(|scoring| scoring.aim)
+    }
+
+    /// After this many turns with no new best, the goal is stuck. 0 is never.
+    pub fn plateau(&self) -> u32 {
+        self.limits.plateau.unwrap_or(if self.scoring.is_some() { DEFAULT_PLATEAU_WITH_SCORE } else { 0 })
+    }
+
+    /// Whether the results of rounds under the two can be compared.
+    pub(crate) fn measures_the_same(&self, other: &Self) -> bool {
+        self.checks == other.checks && self.scoring == other.scoring && self.junit == other.junit && self.folder == other.folder
     }
 
     /// Whether the two differ in nothing but limits.
@@ -153,7 +216,8 @@ impl Spec {
     pub(crate) fn document(&self) -> String {
         let criteria = self.criteria.iter().map(|criteria| format!("\n# Done means\n{criteria}\n"));
         let checks = self.checks.iter().map(|check| format!("\n# Check\n{check}\n"));
-        std::iter::once(format!("# Goal\n{}\n", self.text)).chain(criteria).chain(checks).collect()
+        let score = self.scoring.iter().map(|scoring| format!("\n# Score\n{}\n", scoring.command));
+        std::iter::once(format!("# Goal\n{}\n", self.text)).chain(criteria).chain(checks).chain(score).collect()
     }
 
     pub fn validate(&self) -> Result<(), Refusal> {
@@ -163,6 +227,9 @@ impl Spec {
         let texts = [("the goal's text", &self.text)].into_iter();
         let texts = texts.chain(self.criteria.iter().map(|text| ("the text of --done", text)));
         let texts = texts.chain(self.checks.iter().map(|text| ("a check", text)));
+        let texts = texts.chain(self.scoring.iter().map(|scoring| ("the score's command", &scoring.command)));
+        let texts = texts.chain(self.folder.iter().map(|text| ("the value of --folder", text)));
+        let texts = texts.chain(self.junit.iter().map(|text| ("the value of --junit", text)));
         for (what, text) in texts.chain(self.protect.iter().map(|text| ("a --protect pattern", text))) {
             if text.len() > MAX_TEXT_BYTES {
                 return invalid(&format!("{what} is over 16 KiB; put the details in a file and name that file"));
@@ -173,6 +240,15 @@ impl Spec {
         }
         if [&self.checks, &self.protect, &self.env].iter().any(|list| list.len() > MAX_LIST_ITEMS) {
             return invalid(&format!("--check, --protect and --env may each be given {MAX_LIST_ITEMS} times at most"));
+        }
+        if self.target.is_some() && self.scoring.is_none() {
+            return invalid("--target needs a score; add --minimize CMD or --maximize CMD");
+        }
+        if self.junit.is_some() && self.checks.is_empty() {
+            return invalid("--junit reads the files that a check writes; add --check CMD");
+        }
+        if self.keep != Keep::Last && !self.runs_commands() {
+            return invalid("--keep needs a way to tell the best turn; add a --check that runs tests, or a score");
         }
         self.limits.validate()
     }

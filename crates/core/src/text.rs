@@ -63,13 +63,19 @@ pub(crate) fn fenced_within(text: &str, bytes: usize) -> String {
 }
 
 /// The first few of `names` on one line, and how many more there are.
-pub(crate) fn some_of(names: &[impl AsRef<str>]) -> String {
+pub fn some_of(names: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 5;
     const MAX_BYTES_EACH: usize = 120;
-    let shown: Vec<String> = names.iter().take(SHOWN).map(|name| one_line(name.as_ref(), MAX_BYTES_EACH)).collect();
-    match names.len().saturating_sub(SHOWN) {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
+    let names: Vec<String> = names.iter().map(|name| one_line(name.as_ref(), MAX_BYTES_EACH)).collect();
+    first_few(&names, SHOWN)
+}
+
+/// `a, b and 3 more`.
+pub(crate) fn first_few(items: &[String], most: usize) -> String {
+    let shown = items[..most.min(items.len())].join(", ");
+    match items.len().saturating_sub(most) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
     }
 }
 

@@ -37,6 +37,8 @@ pub(crate) fn warnings(round: &Round) -> Vec<String> {
         let paths: Vec<&str> = files.map(|file| file.path.as_str()).collect();
         (!paths.is_empty()).then(|| format!("{what}: {}", text::some_of(&paths)))
     });
-    let idle = round.idle_runners().iter().map(|runner| format!("the check passed, but {runner} ran no tests"));
-    changed.chain(idle).collect()
+    let idle = round.tests().into_iter().flat_map(|tests| &tests.idle_runners);
+    let idle = idle.map(|runner| format!("the check passed, but {runner} ran no tests"));
+    let junit = round.junit_fault().map(|fault| format!("the check passed, but --junit gave no results: {fault}"));
+    changed.chain(idle).chain(junit).collect()
 }

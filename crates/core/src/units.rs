@@ -180,6 +180,11 @@ pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// `turn 3`, or `the start` for turn 0.
+pub fn turn(number: u32) -> String {
+    if number == 0 { "the start".into() } else { format!("turn {number}") }
+}
+
 fn decimal(value: f64) -> String {
     format!("{value:.1}").trim_end_matches(".0").into()
 }

@@ -44,11 +44,11 @@ pub struct Watched {
 }
 
 impl Baseline {
-    /// Watches tests, runner configuration and the scripts that `checks` name. Protects nothing.
-    pub(crate) fn take(root: &Path, listing: Option<&Listing>, checks: &[String]) -> Self {
+    /// Watches tests, runner configuration and the scripts that `commands` name. Protects nothing.
+    pub(crate) fn take(root: &Path, listing: Option<&Listing>, commands: &[&String]) -> Self {
         let deadline = Deadline::after(WATCH_TIME);
         let mut baseline = Self::default();
-        for script in checks.iter().flat_map(|check| test_files::scripts(check)) {
+        for script in commands.iter().flat_map(|command| test_files::scripts(command)) {
             // A compiled program is what the agent's work is meant to change.
             if content::read(&root.join(script), MAX_WATCHED_BYTES).is_some_and(|contents| !contents.contains(&0)) {
                 baseline.watch(root, script, Role::Script);
@@ -63,7 +63,7 @@ impl Baseline {
             has_room
         };
         let knows_all_configs = listing.picked.iter().all(|path| watch(path, Role::RunnerConfig));
-        listing.files.iter().filter_map(|file| file.path.to_str()).all(|path| watch(path, Role::Test));
+        listing.own_files().filter_map(|file| file.path.to_str()).all(|path| watch(path, Role::Test));
         Self { knows_all_configs, ..baseline }
     }
 

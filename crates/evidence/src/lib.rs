@@ -1,9 +1,12 @@
 //! Runs the stages of a round, and reads what they printed. The core says what to run, and decides what follows.
 
+pub mod access;
 mod baseline;
 mod excerpt;
+mod folder;
 pub mod judge;
 mod logs;
+pub mod restore;
 pub mod round;
 mod survey;
 mod tally;
@@ -13,5 +16,6 @@ mod tests;
 
 pub use baseline::{Baseline, Watched};
 pub use excerpt::OutputDigest;
+pub use folder::Folder;
 pub use logs::latest_log;
-pub use survey::{Survey, survey};
+pub use survey::Survey;

@@ -1,52 +1,55 @@
 //! Looks at an agent's folder when a goal is set or edited.
 
-use std::{io, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
-use lookout_core::Spec;
-use lookout_workspace::{
-    Deadline, Index, private, protect,
-    walk::{self, Listing, Scope, WALK_TIME},
-};
+use lookout_core::{SnapshotResult, Spec};
+use lookout_workspace::{Deadline, Index, protect, snapshot::Recorded, walk::Listing};
 
-use crate::{Baseline, round::own_folders, test_files};
+use crate::{Baseline, Folder, folder};
 
-/// For hashing files while `set` waits. The rest are known by their size and times alone.
+/// For hashing files that are in no snapshot while `set` waits. The rest are known by their size and times alone.
 const SURVEY_HASH_TIME: Duration = Duration::from_millis(300);
 
-/// A workspace as it is when a goal is set.
-#[derive(Default)]
+/// A workspace as it is when a goal is set. Keep it until the goal has been saved, or a collection could take its snapshot.
 pub struct Survey {
     pub baseline: Baseline,
-    files: Option<(Listing, Index)>,
+    pub snapshot: SnapshotResult,
+    index: Option<Index>,
+    _recorded: Option<Recorded>,
 }
 
-/// Fails only where `spec.protect` cannot be honoured.
-pub fn survey(folder: &Path, spec: &Spec) -> Result<Survey, String> {
-    let Some(root) = folder.canonicalize().ok().filter(|root| root.is_dir()) else {
-        return match spec.protect.as_slice() {
-            [] => Ok(Survey::default()),
-            _ => Err(format!("--protect matches nothing: there is no folder {}", folder.display())),
-        };
-    };
-    let listing = walk::list(
-        &root,
-        Scope { pick: Some(test_files::may_configure_runner), ..Scope::default() },
-        Deadline::after(WALK_TIME),
-    );
-    let mut baseline = Baseline::take(&root, listing.as_ref(), &spec.checks);
-    baseline.protected = protect::seal(&root, listing.as_ref(), &spec.protect)?;
-    let files = listing.map(|listing| {
-        let index = Index::first(&listing, Deadline::after(SURVEY_HASH_TIME));
-        (listing, index)
-    });
-    Ok(Survey { baseline, files })
+impl Folder<'_> {
+    /// Fails only where `spec.protect` cannot be honoured.
+    pub fn survey(&self, spec: &Spec) -> Result<Survey, String> {
+        let look = self.record(None, &|| false);
+        Ok(Survey {
+            baseline: self.baseline_from(look.listing.as_ref(), spec)?,
+            snapshot: look.result(),
+            index: look.listing.map(|listing| Index::first(&listing, Deadline::after(SURVEY_HASH_TIME))),
+            _recorded: look.snapshot.ok(),
+        })
+    }
+
+    /// How the files that a pass rests on are now.
+    pub fn baseline(&self, spec: &Spec) -> Result<Baseline, String> {
+        self.baseline_from(self.list(&|| false).as_ref(), spec)
+    }
+
+    fn baseline_from(&self, listing: Option<&Listing>, spec: &Spec) -> Result<Baseline, String> {
+        if !spec.protect.is_empty() && !self.root.is_dir() {
+            return Err(format!("--protect matches nothing: there is no folder {}", self.root.display()));
+        }
+        let mut baseline = Baseline::take(&self.root, listing, &spec.commands().collect::<Vec<_>>());
+        baseline.protected = protect::seal(&self.root, listing, &spec.protect)?;
+        Ok(baseline)
+    }
 }
 
 impl Survey {
     /// Makes this the state that the goal's rounds measure changes from.
-    pub fn keep_index(&self, goal_dir: &Path) -> io::Result<()> {
-        let Some((listing, index)) = &self.files else { return Ok(()) };
-        private::create_folder(goal_dir)?;
-        index.without(&listing.keys_under(&own_folders(goal_dir))).save(goal_dir)
+    pub fn keep_index(&self, goal_dir: &Path) {
+        if let Some(index) = &self.index {
+            folder::save_index(index, goal_dir);
+        }
     }
 }

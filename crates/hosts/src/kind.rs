@@ -131,6 +131,11 @@ pub trait ThinKind: HostKind {
         false
     }
 
+    /// Whether lookout's client always gives its agent the `goal_report` tool. Other hosts get it from a set-up.
+    fn brings_report_tool(&self) -> bool {
+        false
+    }
+
     /// Whether [`ThinKind::set_up`] has anything to install. If not, its error says what to do instead.
     fn has_setup(&self) -> bool {
         true

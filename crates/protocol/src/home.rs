@@ -59,6 +59,10 @@ impl Home {
         self.state.join("store.sqlite")
     }
 
+    pub fn snapshots(&self) -> PathBuf {
+        self.state.join("snapshots.sqlite")
+    }
+
     /// The log of a service that a thin client started.
     pub fn service_log(&self) -> PathBuf {
         self.state.join("service.log")

@@ -4,6 +4,7 @@ pub mod client;
 mod error;
 mod home;
 pub mod request;
+pub mod turn;
 pub mod view;
 
 pub use client::Client;

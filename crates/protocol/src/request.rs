@@ -3,16 +3,17 @@
 //! It is no public interface, but after an upgrade the two ends can be of different versions. A service reads the
 //! requests of every earlier version, and refuses those of a later one. Answers only ever gain fields.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use lookout_core::{Event, Message, Options, Outcome, ReportKind, Spend, Stop, TurnId, environment::Environment};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::json;
 
-use crate::{Error, Result, view::GoalView};
+use crate::{
+ Error, Result, turn::{RestorePoint, Span}, view::GoalView};
 
 /// Goes up whenever a command gains an option or changes its meaning.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// One command, and who gives it.
 #[derive(Debug, Deserialize)]
@@ -91,6 +92,20 @@ pub enum Command {
     },
     /// The open goals and those that ended last, each with its turns.
     Board,
+    /// The goals that are open or have changed within this time, each with its turns.
+    Recent {
+        since: Duration,
+    },
+    /// Answered with the ids of two snapshots, which the client then compares.
+    Diff {
+        goal: String,
+        span: Span,
+    },
+    Restore {
+        goal: String,
+        to: RestorePoint,
+        dry_run: bool,
+    },
     /// A page of the history. With `wait`, an empty one comes only after a while.
     Events {
         after: i64,

@@ -4,8 +4,8 @@ use std::{path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
 use lookout_core::{
-    AgentId, AgentState, CheckEnd, CheckSummary, Decider, Goal, GoalId, HistoryEntry, Money, Note, SandboxChoice,
-    Status, Time, Tokens, TurnEnding, TurnRow, naming::Candidate, units::as_millis,
+    AgentId, AgentState, Aim, CheckEnd, CheckSummary, Decider, Goal, GoalId, HistoryEntry, Keep, Measure, Money, Note, SandboxChoice,
+ Score, SnapshotId, Status, TestCounts, Time, Tokens, TurnEnding, TurnRow, naming::Candidate, units::as_millis,
 };
 use serde::{Deserialize, Serialize};
 
@@ -51,10 +51,70 @@ pub struct GoalView {
     pub notes: Vec<Note>,
     pub last_check: Option<CheckView>,
     pub last_error: Option<String>,
+    // A service of version 0.1 sends none of these, and its answers must still be read.
+    pub junit: Option<String>,
+    pub minimize: Option<String>,
+    pub maximize: Option<String>,
+    pub target: Option<Score>,
+    /// Null is off.
+    pub plateau: Option<u32>,
+    #[serde(default)]
+    pub keep: Keep,
+    #[serde(default)]
+    pub start: ResultsView,
+    pub start_check: Option<CheckView>,
+    /// 0 is the start.
+    pub best_turn: Option<u32>,
+    pub best: Option<ResultsView>,
+    /// Of the latest round.
+    #[serde(default)]
+    pub last: ResultsView,
+    /// The best turn is better than the last, and its files have not been put back.
+    #[serde(default)]
+    pub best_is_lost: bool,
+    /// What the latest snapshot does not hold, or why there is none.
+    pub unrecorded: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn_log: Option<Vec<TurnView>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duplicate: Option<bool>,
+}
+
+/// How good the work was at one moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ResultsView {
+    pub tests: Option<TestCounts>,
+    pub score: Option<Score>,
+}
+
+/// The two snapshots that a `diff` compares.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SnapshotPair {
+    pub goal: GoalId,
+    pub from: SnapshotId,
+    pub to: SnapshotId,
+}
+
+/// What a `restore` did, or with `dry_run` would do.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RestoreView {
+    pub goal: GoalId,
+    /// Null for an undo.
+    pub turn: Option<u32>,
+    pub folder: String,
+    pub dry_run: bool,
+    pub changed: Vec<String>,
+    pub created: Vec<String>,
+    pub removed: Vec<String>,
+    pub left_alone: Vec<LeftAloneView>,
+    pub warnings: Vec<String>,
+}
+
+/// A file that differs, and that a `restore` did not touch.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LeftAloneView {
+    pub path: String,
+    pub reason: String,
 }
 
 /// A goal's budgets and other limits.
@@ -109,6 +169,10 @@ pub struct TurnView {
     pub cost_usd: Option<f64>,
     pub check: Option<CheckView>,
     pub files_changed: Option<u64>,
+    pub tests: Option<TestCounts>,
+    pub score: Option<Score>,
+    pub lines_added: Option<u64>,
+    pub lines_removed: Option<u64>,
 }
 
 /// A row of `lookout agents`.
@@ -172,7 +236,22 @@ pub struct Counts {
 impl GoalView {
     pub fn new(goal: Goal, work_clock: Duration, wakeable: bool) -> Self {
         let (total, used, limits) = (goal.usage(work_clock), goal.usage_of_budget(work_clock), &goal.spec.limits);
+        let measures = &goal.measures;
+        let scoring = |aim| goal.spec.scoring.as_ref().filter(|scoring| scoring.aim == aim).map(|it| it.command.clone());
+        let better = measures.better_than_last(&goal.spec).and_then(|best| best.measure.snapshot.as_ref());
         Self {
+            minimize: scoring(Aim::Minimize),
+            maximize: scoring(Aim::Maximize),
+            target: goal.spec.target,
+            plateau: Some(goal.spec.plateau()).filter(|&turns| turns > 0),
+            keep: goal.spec.keep,
+            start: (&measures.start).into(),
+            start_check: measures.start_check.clone().map(Into::into),
+            best_turn: measures.best.as_ref().map(|best| best.turn),
+            best: measures.best.as_ref().map(|best| (&best.measure).into()),
+            last: (&measures.last.measure).into(),
+            best_is_lost: better.is_some_and(|best| measures.files.as_ref() != Some(best)),
+            unrecorded: measures.unrecorded.clone(),
             status: goal.status(),
             reason: goal.reason(),
             decided_by: goal.decided_by(),
@@ -212,6 +291,7 @@ impl GoalView {
             working: total.time,
             criteria: goal.spec.criteria,
             judge: goal.spec.judge,
+            junit: goal.spec.junit,
             protect: goal.spec.protect,
             sandbox: goal.spec.sandbox,
             folder: goal.folder,
@@ -227,6 +307,29 @@ impl GoalView {
             turn_log: None,
             duplicate: None,
         }
+    }
+
+    /// The score's command, and which way is better.
+    pub fn scoring(&self) -> Option<(&str, Aim)> {
+        let minimize = self.minimize.as_deref().map(|command| (command, Aim::Minimize));
+        minimize.or(self.maximize.as_deref().map(|command| (command, Aim::Maximize)))
+    }
+
+    /// Whether a check or a score has a say in it.
+    pub fn runs_commands(&self) -> bool {
+        !self.checks.is_empty() || self.scoring().is_some()
+    }
+}
+
+impl TurnView {
+    pub fn results(&self) -> ResultsView {
+        ResultsView { tests: self.tests, score: self.score }
+    }
+}
+
+impl From<&Measure> for ResultsView {
+    fn from(measure: &Measure) -> Self {
+        Self { tests: measure.tests, score: measure.score }
     }
 }
 
@@ -254,6 +357,10 @@ impl From<TurnRow> for TurnView {
             cost_usd: row.cost.map(Money::dollars),
             check: row.check.map(Into::into),
             files_changed: row.files_changed,
+            tests: row.measure.tests,
+            score: row.measure.score,
+            lines_added: row.lines.map(|lines| lines.added),
+            lines_removed: row.lines.map(|lines| lines.removed),
         }
     }
 }

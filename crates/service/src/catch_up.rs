@@ -42,11 +42,15 @@ impl Service {
             }
             Command::Show { goal }
             | Command::Watch { goal }
+            | Command::Diff { goal, .. }
             | Command::Edit { goal, .. }
             | Command::Pause { goal }
             | Command::Resume { goal, .. }
             | Command::Clear { goal } => Some(goal.as_str()),
             Command::Board
+            | Command::Recent { .. }
+            // An agent of any host may be at work in the folder.
+            | Command::Restore { .. }
             | Command::Events { .. }
             | Command::Tell(_)
             | Command::Attend { .. }

@@ -99,6 +99,8 @@ impl Connection {
                 | Command::Show { .. }
                 | Command::Watch { .. }
                 | Command::Board
+                | Command::Recent { .. }
+                | Command::Diff { .. }
                 | Command::Events { .. }
         );
         if !reads_only {
@@ -124,15 +126,20 @@ impl Connection {
             }
             Command::List { all } => return self.answer(service.list(&caller, all)?).await,
             Command::Board => return self.answer(service.board()?).await,
+            Command::Recent { since } => return self.answer(service.recent(&caller, since)?).await,
+            Command::Diff { goal, span } => return self.answer(service.snapshots_of(&find(&goal)?, span)?).await,
+            Command::Restore { goal, to, dry_run } => {
+                return self.answer(service.restore(&caller, find(&goal)?, to, dry_run).await?).await;
+            }
             Command::Events { after, wait } => return self.answer(service.events(after, wait).await?).await,
             Command::Watch { goal } => return self.watch(find(&goal)?.id).await,
             Command::Stop { .. } | Command::Tell(_) | Command::Attend { .. } => return Ok(()),
             Command::Show { goal } => service.show(find(&goal)?.id)?,
             Command::Set { whom, options, environment } => {
-                service.set(&caller, &identity, whom, &options, environment).await?
+                service.set(&caller, &identity, whom, *options, environment).await?
             }
             Command::Edit { goal, options, environment } => {
-                service.edit(&caller, find(&goal)?, &options, environment).await?
+                service.edit(&caller, find(&goal)?, *options, environment).await?
             }
             Command::Resume { goal, reset_budget } => service.resume(&caller, &find(&goal)?, reset_budget).await?,
             Command::Pause { goal } => {

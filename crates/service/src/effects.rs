@@ -4,11 +4,11 @@ use std::{rc::Rc, time::Duration};
 
 use lookout_check::{Cancel, Sandbox};
 use lookout_core::{
-    Body, CheckSandbox, Delivery, Effect, GoalId, JudgeAnswer, JudgePrompt, Message, Notice, Plan, RoundError,
+    AgentId, Body, CheckSandbox, Delivery, Effect, GoalId, JudgeAnswer, JudgePrompt, Message, Notice, Plan, RoundError,
     RoundFault, RoundNumber, Spend,
 };
 use lookout_evidence::round::{self, Done, Setting};
-use lookout_hosts::{Backoff, Permit};
+use lookout_hosts::{Backoff, Permit, registry};
 use serde_json::json;
 use tokio::task::{spawn_blocking, spawn_local};
 
@@ -30,7 +30,7 @@ impl Drop for CancelOnDrop {
     }
 }
 
-async fn cancellable<T: Send + 'static>(work: impl FnOnce(&Cancel) -> T + Send + 'static) -> Result<T, String> {
+pub(crate) async fn cancellable<T: Send + 'static>(work: impl FnOnce(&Cancel) -> T + Send + 'static) -> Result<T, String> {
     let guard = CancelOnDrop(Cancel::new().map_err(|error| error.to_string())?);
     let cancel = guard.0.clone();
     spawn_blocking(move || work(&cancel)).await.map_err(|error| error.to_string())
@@ -45,6 +45,9 @@ impl Service {
             }
             Effect::AskJudge { goal, round, prompt } => {
                 work.rounds.insert(goal, Task(spawn_local(self.clone().ask_judge(goal, round, prompt)).abort_handle()));
+            }
+            Effect::Restore { goal, round, snapshot } => {
+                work.rounds.insert(goal, Task(spawn_local(self.clone().keep_best(goal, round, snapshot)).abort_handle()));
             }
             Effect::StopRound(goal) => drop(work.rounds.remove(&goal)),
             Effect::Answer { stop, text } => {
@@ -73,7 +76,7 @@ impl Service {
         let done = self
             .run_round(plan.clone())
             .await
-            .unwrap_or_else(|error| Some(Done { result: Err(error), new_baseline: None }));
+            .unwrap_or_else(|error| Some(Done { result: Err(error), new_baseline: None, snapshot: None }));
         let Some(done) = done else { return };
         crash::point("after-check");
         // A turn that began during the check makes its verdict void, even if the host's hint of it is still on its way.
@@ -81,22 +84,42 @@ impl Service {
         // A failure to save is logged by the step, and the round runs again afterwards.
         let _ = self.step(|engine, extras| {
             extras.baseline = done.new_baseline.map(|baseline| (plan.goal, baseline));
+            extras.snapshot = done.snapshot.as_ref().map(|snapshot| (plan.goal, snapshot.id.to_string()));
+            engine.set_has_tools(plan.agent.host(), self.has_tools(plan.agent.host()));
             engine.round_ended(plan.goal, plan.round, done.result);
         });
+    }
+
+    /// Whether the host's agents have the goal tools: through lookout's own client, or from `lookout setup`.
+    fn has_tools(&self, host: &str) -> bool {
+        let brings_them = self.is_attached(host) && registry::thin_kind(host).is_some_and(|kind| kind.brings_report_tool());
+        brings_them || self.home.recorded_environment(host).exists()
+    }
+
+    /// `folder` is the agent's own, whatever folder the check runs in. `None` if the host is no longer configured.
+    pub(crate) async fn sandbox_for(
+        &self,
+        agent: &AgentId,
+        sandbox: &CheckSandbox,
+        folder: Option<String>,
+    ) -> Result<Option<Sandbox>, RoundError> {
+        Ok(match (sandbox, self.host(agent.host())) {
+            (CheckSandbox::None, _) => Some(Sandbox::None),
+            (CheckSandbox::Workspace, _) => Some(Sandbox::Workspace),
+            (CheckSandbox::Host(state), Some(host)) => {
+                let wrapper = host.wrapper(state.clone(), folder.unwrap_or_default()).await;
+                let wrapper = wrapper.unwrap_or_else(|| Err("its host has stopped".into()));
+                Some(Sandbox::Wrapper(wrapper.map_err(|why| RoundFault::HostSandboxUnavailable.because(why))?))
+            }
+            (CheckSandbox::Host(_), None) => None,
+        })
     }
 
     async fn run_round(&self, plan: Plan) -> Result<Option<Done>, RoundError> {
         let unreadable = |error| RoundFault::UnreadableRecord.because(error);
         let slot = self.check_slots.clone().acquire_owned().await;
-        let sandbox = match (&plan.sandbox, self.host(plan.agent.host())) {
-            (CheckSandbox::None, _) => Sandbox::None,
-            (CheckSandbox::Workspace, _) => Sandbox::Workspace,
-            (CheckSandbox::Host(state), Some(host)) => {
-                let wrapper = host.wrapper(state.clone(), plan.folder.clone().unwrap_or_default()).await;
-                let wrapper = wrapper.unwrap_or_else(|| Err("its host has stopped".into()));
-                Sandbox::Wrapper(wrapper.map_err(|why| RoundFault::HostSandboxUnavailable.because(why))?)
-            }
-            (CheckSandbox::Host(_), None) => return Ok(None),
+        let Some(sandbox) = self.sandbox_for(&plan.agent, &plan.sandbox, plan.agent_folder.clone()).await? else {
+            return Ok(None);
         };
         let environment = self.store.environment(plan.goal).map_err(unreadable)?;
         let baseline = self.store.baseline(plan.goal).map_err(unreadable)?;
@@ -113,6 +136,7 @@ impl Service {
             env: environment.unwrap_or_default().variables,
             baseline,
             sandbox,
+            snapshots: self.snapshots.clone(),
         };
         let round = move |cancel: &Cancel| {
             // A cancelled check keeps its slot until it has really stopped.
@@ -138,9 +162,10 @@ impl Service {
 
     async fn notify(self: Rc<Self>, message: Message, notice: Notice, permit: Permit) {
         let object = json!({
-            "id": message.id, "event": if notice.status.is_open() { "needs_person" } else { "ended" },
+            "id": message.id, "event": notice.kind,
             "goal": message.goal, "agent": message.agent, "name": notice.name, "status": notice.status,
             "reason": notice.reason, "done_when": notice.done_when, "warnings": notice.warnings, "text": notice.text,
+            "note": notice.note, "folder": notice.folder,
         });
         let mut backoff = Backoff::new(FIRST_NOTIFY_RETRY, LONGEST_NOTIFY_RETRY);
         while let Some(command) = self.config().notify.clone() {

@@ -13,8 +13,9 @@ use std::{
 use lookout_core::{Engine, GoalId, Reading, Step, Time};
 use lookout_hosts::{HostHandle, Permit, now, registry};
 use lookout_protocol::{Error, Home, Result};
+use lookout_workspace::snapshot::Snapshots;
 use tokio::{
-    sync::{Notify, Semaphore, broadcast, mpsc, oneshot},
+    sync::{Mutex, Notify, Semaphore, broadcast, mpsc, oneshot},
     task::{AbortHandle, spawn_local},
 };
 
@@ -33,6 +34,9 @@ pub(crate) struct Service {
     pub home: Home,
     config: RefCell<Rc<Config>>,
     pub store: Store,
+    pub snapshots: Arc<Snapshots>,
+    /// Held by the one restore that may run at a time.
+    pub restoring: Arc<Mutex<()>>,
     pub started_at: Time,
     pub check_slots: Arc<Semaphore>,
     pub changes: broadcast::Sender<GoalId>,
@@ -78,6 +82,8 @@ impl Service {
     pub(crate) fn new(home: Home, config: Config, store: Store) -> Rc<Self> {
         Rc::new(Self {
             check_slots: Arc::new(Semaphore::new(config.max_parallel)),
+            snapshots: Arc::new(Snapshots::new(home.snapshots())),
+            restoring: Arc::default(),
             home,
             config: RefCell::new(config.into()),
             store,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
-use lookout_core::{Money, SandboxChoice, Tokens};
+use lookout_core::{Keep, Money, SandboxChoice, Score, Tokens};
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     let text = text.trim().to_lowercase();
@@ -54,6 +54,20 @@ pub fn bytes(text: &str) -> Result<u64, String> {
 
 pub fn sandbox(text: &str) -> Result<SandboxChoice, String> {
     serde_json::from_value(text.into()).map_err(|_| format!("`{text}` is not a sandbox; use agent, workspace or none"))
+}
+
+pub fn keep(text: &str) -> Result<Keep, String> {
+    serde_json::from_value(text.into()).map_err(|_| format!("`{text}` is not a way to keep; use last, best or improvements"))
+}
+
+pub fn score(text: &str) -> Result<Score, String> {
+    let digits = text.trim().trim_end_matches('%');
+    let value = match digits.strip_prefix('-') {
+        Some(digits) => number(digits).map(|size| -size),
+        None => number(digits),
+    };
+    let score = value.and_then(|value| Score::try_from(value).ok());
+    score.ok_or_else(|| format!("`{text}` is not a number; write one like 200, 0.95 or -3, with no unit"))
 }
 
 /// A comma may group thousands. One that might be a decimal comma is refused.

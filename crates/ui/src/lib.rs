@@ -2,7 +2,9 @@
 
 pub mod amounts;
 pub mod page;
+pub mod results;
 pub mod slash;
 pub mod style;
+pub mod summary;
 pub mod terms;
 pub mod tools;

@@ -1,18 +1,22 @@
 //! One goal, for people: how it stands, why, and what happens next.
 
-use lookout_core::{Money, SandboxChoice, Status, Tokens, TurnEnding, text, units};
-use lookout_protocol::view::{CheckView, GoalView, TurnView};
+use lookout_core::{Keep, Money, SandboxChoice, Status, Tokens, TurnEnding, text, units};
+use lookout_protocol::view::{CheckView, GoalView, RestoreView, TurnView};
 
-use crate::style::{
+use crate::{results::{self, Plotted}, style::{
     BAD, CAUTION, Cell, FAINT, GOOD, PLAIN, STRONG, cell, field, local, of_status, optional, paint, relative, table,
-};
+}};
 
 const DATE_AND_TIME: &str = "%Y-%m-%d %H:%M:%S %Z";
 /// `set` repeats only this much of a long goal.
 const MAX_ECHO_BYTES: usize = 300;
 const MAX_NAME_BYTES: usize = 80;
+const CHART_TURNS: usize = 50;
+/// A restore names this many files of each kind. Its JSON has them all.
+const LISTED_FILES: usize = 20;
+const MAX_PATH_BYTES: usize = 300;
 
-fn agent(goal: &GoalView) -> String {
+pub(crate) fn agent(goal: &GoalView) -> String {
     match (&goal.agent, goal.name.as_deref().map(|name| text::one_line(name, MAX_NAME_BYTES))) {
         (Some(id), Some(name)) => format!("{name} ({id})"),
         (Some(id), None) => id.to_string(),
@@ -32,7 +36,7 @@ pub fn headline(goal: &GoalView) -> String {
 /// After a command, or at the end of a wait.
 pub fn outcome(goal: &GoalView) -> String {
     let used = if goal.status.is_open() { String::new() } else { field("Used", PLAIN, used(goal)) };
-    headline(goal) + &used + &remarks(goal) + &next_step(goal)
+    headline(goal) + &used + &course(goal) + &remarks(goal) + &next_step(goal)
 }
 
 pub fn just_set(goal: &GoalView, waiting: bool) -> String {
@@ -51,13 +55,15 @@ pub fn terms(goal: &GoalView, what_happened: &str) -> String {
     let page = format!("{} {what_happened} for {}.\n", paint(STRONG, goal.id), paint(PLAIN, agent(goal)));
     page + &field("Goal", PLAIN, text::clip(&goal.done_when, MAX_ECHO_BYTES))
         + &deciders(goal)
+        + &goal.folder.as_ref().map(|folder| field("Folder", PLAIN, folder)).unwrap_or_default()
         + &field("Limits", PLAIN, limits(goal))
+        + &unrecorded(goal)
         + &headline(goal)
 }
 
 /// The page that a person reads in the morning.
 pub fn whole(goal: &GoalView) -> String {
-    let mut page = headline(goal) + &remarks(goal) + "\n" + &field("Goal", STRONG, &goal.done_when);
+    let mut page = headline(goal) + &course(goal) + &remarks(goal) + &unrecorded(goal) + "\n" + &field("Goal", STRONG, &goal.done_when);
     page += &goal.criteria.as_ref().map(|criteria| field("Criteria", PLAIN, criteria)).unwrap_or_default();
     page += &deciders(goal);
     page += &field("Agent", PLAIN, agent(goal));
@@ -86,14 +92,24 @@ pub fn whole(goal: &GoalView) -> String {
     page.extend(facts.into_iter().filter_map(|(label, value)| Some(field(label, PLAIN, value?))));
     if let Some(turns) = goal.turn_log.as_ref().filter(|turns| !turns.is_empty()) {
         page += "\n";
-        page +=
-            &table(["TURN", "ENDED", "HOW", "TOKENS", "CHECK", "TOOK", "FILES CHANGED"], turns.iter().map(turn_row));
+        let heads = ["TURN", "ENDED", "HOW", "TOKENS", "CHECK", "TOOK", "FILES CHANGED", "LINES", "RESULTS"];
+        page += &table(heads, turns.iter().map(|turn| turn_row(turn, goal)));
     }
     if !goal.notes.is_empty() {
         let rows = goal.notes.iter().map(|note| [cell(PLAIN, note.turn), cell(PLAIN, &note.text)]);
         page = page + "\n" + &table(["TURN", "PROGRESS NOTE"], rows);
     }
     page + "\n" + &next_step(goal)
+}
+
+/// The tests or the score over the turns.
+fn course(goal: &GoalView) -> String {
+    let Some(plotted) = Plotted::of(goal) else { return String::new() };
+    field(plotted.label(), PLAIN, format!("{}  {}", plotted.chart(goal, CHART_TURNS), plotted.course(goal)))
+}
+
+fn unrecorded(goal: &GoalView) -> String {
+    goal.unrecorded.as_ref().map(|what| field("Snapshot", CAUTION, what)).unwrap_or_default()
 }
 
 fn remarks(goal: &GoalView) -> String {
@@ -110,13 +126,24 @@ fn remarks(goal: &GoalView) -> String {
 
 fn deciders(goal: &GoalView) -> String {
     let mut part: String = goal.checks.iter().map(|check| field("Check", PLAIN, check)).collect();
+    part.extend(goal.junit.as_ref().map(|glob| field("JUnit", PLAIN, glob)));
+    if let Some((command, aim)) = goal.scoring() {
+        let better = aim.better_word();
+        part += &field("Measure", PLAIN, command);
+        part += &match goal.target {
+            Some(target) => field("Target", PLAIN, format!("{target} or {better}")),
+            None if goal.judge => field("Target", PLAIN, format!("none; {better} is better")),
+            None => field("Target", CAUTION, format!("none, so it is never met: it gets {better} until a limit ends it")),
+        };
+    }
+    match goal.keep {
+        Keep::Last => {}
+        Keep::Best => part += &field("Keep", PLAIN, "the best turn's files are put back if it ends limited or stuck"),
+        Keep::Improvements => part += &field("Keep", PLAIN, "the best turn's files are put back after each turn that is no better"),
+    }
     if goal.judge {
-        part += &field(
-            "Judge",
-            PLAIN,
-            if goal.checks.is_empty() { "decides alone" } else { "is asked once the checks pass" },
-        );
-    } else if goal.checks.is_empty() {
+        part += &field("Judge", PLAIN, if goal.runs_commands() { "is asked once the checks pass" } else { "decides alone" });
+    } else if !goal.runs_commands() {
         part += &field("Check", CAUTION, "none, so the agent's own report decides; --check CMD would verify it");
     }
     if !goal.protect.is_empty() {
@@ -142,7 +169,8 @@ fn limits(goal: &GoalView) -> String {
     parts.extend(limits.max_tokens.map(|max| format!("{} tokens", max)));
     parts.extend(limits.max_cost_usd.map(money));
     parts
-        .extend((!goal.checks.is_empty()).then(|| format!("{} for each check", units::duration(limits.check_timeout))));
+        .extend(goal.runs_commands().then(|| format!("{} for each check", units::duration(limits.check_timeout))));
+    parts.extend(goal.plateau.map(|turns| format!("{} with no new best", units::count(turns.into(), "turn"))));
     parts.extend((limits.confirm > 1).then(|| format!("{} passes in a row", limits.confirm)));
     parts.join(", ")
 }
@@ -171,7 +199,7 @@ pub fn used(goal: &GoalView) -> String {
     parts.join(", ")
 }
 
-fn totals(goal: &GoalView) -> String {
+pub(crate) fn totals(goal: &GoalView) -> String {
     let cost = goal.cost_usd.map(|cost| format!(", {}", money(cost))).unwrap_or_default();
     format!("{}, {}, {} tokens{cost}", units::count(goal.turns, "turn"), units::duration(goal.working), goal.tokens)
 }
@@ -188,7 +216,7 @@ pub fn check_words(check: &CheckView) -> String {
     format!("{} after {}", check_end(check), units::duration(check.took))
 }
 
-fn turn_row(turn: &TurnView) -> [Cell; 7] {
+fn turn_row(turn: &TurnView, goal: &GoalView) -> [Cell; 9] {
     let check = turn.check.as_ref();
     let verdict = |check: &CheckView| cell(if check.exit_code == Some(0) { GOOD } else { BAD }, check_end(check));
     [
@@ -199,10 +227,57 @@ fn turn_row(turn: &TurnView) -> [Cell; 7] {
         check.map_or_else(|| cell(FAINT, "-"), verdict),
         optional(check.map(|check| units::duration(check.took))),
         optional(turn.files_changed),
+        optional(turn.lines_added.zip(turn.lines_removed).map(|(added, removed)| format!("+{added} -{removed}"))),
+        match results::words(turn.results()) {
+            Some(words) if goal.best_turn == Some(turn.number) => cell(GOOD, format!("{words} (best)")),
+            words => optional(words),
+        },
     ]
 }
 
-fn next_step(goal: &GoalView) -> String {
+/// What a restore did, or would do.
+pub fn restored(restore: &RestoreView) -> String {
+    let state = restore.turn.map_or_else(|| "before the restore".into(), |turn| format!("at {}", units::turn(turn)));
+    let lists = [("Changed", &restore.changed), ("Created", &restore.created), ("Removed", &restore.removed)];
+    let changes_files = lists.iter().any(|(_, paths)| !paths.is_empty());
+    let (folder, goal) = (paint(PLAIN, &restore.folder), restore.goal);
+    let mut page = match (changes_files, restore.dry_run) {
+        (false, _) => format!("No file in {folder} needs to change, or may, to be as {goal} had it {state}.\n"),
+        (true, true) => format!("This would put {folder} back as {goal} had it {state}. Nothing was changed.\n"),
+        (true, false) => format!("{folder} is back as {goal} had it {state}.\n"),
+    };
+    if !changes_files && restore.left_alone.is_empty() {
+        page = format!("{folder} is already as {goal} had it {state}.\n");
+    }
+    let left_alone: Vec<String> = restore.left_alone.iter().map(|file| format!("{} ({})", file.path, file.reason)).collect();
+    for (label, paths) in lists.into_iter().chain([("Untouched", &left_alone)]).filter(|(_, paths)| !paths.is_empty()) {
+        let mut lines: Vec<String> = paths.iter().take(LISTED_FILES).map(|path| text::one_line(path, MAX_PATH_BYTES)).collect();
+        if paths.len() > LISTED_FILES {
+            lines.push(format!("and {} more, which --json lists", paths.len() - LISTED_FILES));
+        }
+        page += &field(label, PLAIN, lines.join("\n"));
+    }
+    page.extend(restore.warnings.iter().map(|warning| field("Warning", CAUTION, warning)));
+    if changes_files && !restore.dry_run {
+        page += &format!("`lookout restore {goal} undo` brings back what was there.\n");
+    }
+    page
+}
+
+pub(crate) fn next_step(goal: &GoalView) -> String {
+    let id = goal.id;
+    let is_at_rest = !matches!(goal.status, Status::Active | Status::Waiting | Status::Met);
+    match goal.best_turn {
+        Some(best) if goal.best_is_lost && is_at_rest => format!(
+            "The last turn is worse than {}: `lookout diff {id} --from best` shows why, and `lookout restore {id} best` goes back.\n{}",
+            units::turn(best),
+            how_to_go_on(goal)
+        ),
+        _ => how_to_go_on(goal),
+    }
+}
+
+fn how_to_go_on(goal: &GoalView) -> String {
     let id = goal.id;
     match goal.status {
         Status::Met if !goal.warnings.is_empty() => {

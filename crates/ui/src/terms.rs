@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use clap::Args;
-use lookout_core::{Money, Options, SandboxChoice, Tokens, environment::Environment};
+use lookout_core::{Keep, Money, Options, SandboxChoice, Score, Tokens, environment::Environment};
 use lookout_protocol::{Error, Result, client};
 
 use crate::amounts;
 
 #[derive(Debug, Args)]
 pub struct Terms {
-    /// A shell command that exits 0 once the goal is met repeatable
+    /// A shell command that exits 0 once the goal is met (repeatable)
     #[arg(long, value_name = "CMD")]
     check: Vec<String>,
     /// Ask the configured judge, after any checks pass
@@ -19,10 +19,31 @@ pub struct Terms {
     /// What done means, for the agent and the judge
     #[arg(long, value_name = "CRITERIA")]
     done: Option<String>,
-    /// Files that must stay as they are, as a gitignore pattern repeatable
+    /// Files that must stay as they are, as a gitignore pattern (repeatable)
     #[arg(long, value_name = "GLOB")]
     protect: Vec<String>,
-    /// Pass this variable to the check although it looks secret repeatable
+    /// Where the checks run and the files are recorded, such as a worktree [default: the agent's folder]
+    #[arg(long, value_name = "DIR")]
+    folder: Option<String>,
+    /// JUnit XML files that the check writes, for a test runner that lookout does not know
+    #[arg(long, value_name = "GLOB")]
+    junit: Option<String>,
+    /// A shell command that prints a number to bring down
+    #[arg(long, value_name = "CMD", conflicts_with = "maximize")]
+    minimize: Option<String>,
+    /// A shell command that prints a number to bring up
+    #[arg(long, value_name = "CMD")]
+    maximize: Option<String>,
+    /// The score that meets the goal
+    #[arg(long, value_name = "X", allow_hyphen_values = true, value_parser = amounts::score)]
+    target: Option<Score>,
+    /// Turns with no new best before the goal is stuck; 0 is never [default: 8 with a score, else 0]
+    #[arg(long, value_name = "N")]
+    plateau: Option<u32>,
+    /// Put the best turn's files back: never, if the goal falls short, or after each turn that is no better [default: last]
+    #[arg(long, value_name = "last|best|improvements", value_parser = amounts::keep)]
+    keep: Option<Keep>,
+    /// Pass this variable to the check although it looks secret (repeatable)
     #[arg(long, value_name = "NAME")]
     env: Vec<String>,
     /// What confines the check [default: agent]
@@ -81,6 +102,13 @@ impl Terms {
             max_wait: self.max_wait,
             confirm: self.confirm,
             stuck_after: self.stuck_after,
+            folder: self.folder,
+            junit: self.junit,
+            minimize: self.minimize,
+            maximize: self.maximize,
+            target: self.target,
+            plateau: self.plateau,
+            keep: self.keep,
         }
     }
 }

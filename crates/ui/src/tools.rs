@@ -80,6 +80,9 @@ struct GoalCall {
     /// Gitignore patterns of existing files that must not change, such as the tests.
     #[schemars(with = "Option<Vec<String>>")]
     protect: Option<Strings>,
+    /// Where the check runs, if the agent will not work in your folder: its git worktree, such as `.worktrees/tax`. With
+    /// `upcoming` it need not exist yet. Tell the agent to work there.
+    folder: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -160,6 +163,7 @@ fn goal(client: &Client, call: GoalCall) -> Result<String> {
                 ),
                 checks: call.check.map(Into::into),
                 protect: call.protect.map(Into::into),
+                folder: call.folder.filter(|folder| !folder.trim().is_empty()),
                 max_tokens: call.budget_tokens.map(Tokens),
                 max_turns: call.max_turns,
                 check_timeout: call.timeout_s.map(|seconds| Duration::from_millis((seconds * 1000.0).ceil() as u64)),
@@ -194,7 +198,7 @@ fn line(goal: &GoalView) -> String {
 
 fn just_set(goal: &GoalView) -> String {
     let what = if goal.duplicate == Some(true) { "That goal was already set." } else { "The goal is set." };
-    let unverified = if goal.checks.is_empty() { " It has no check, so the agent's own report decides." } else { "" };
+    let unverified = if goal.runs_commands() { "" } else { " It has no check, so the agent's own report decides." };
     let next = match (&goal.agent, goal.agent == goal.set_by, goal.wakeable) {
         (None, ..) => "Now spawn the task, and wait for it. You will get one line of news when its goal ends.",
         (_, true, _) => "Work on it now; it is checked each time you stop.",
@@ -214,7 +218,7 @@ pub fn reported(goal: &GoalView, kind: ReportKind) -> String {
         ReportKind::Blocked => {
             format!("{id} ends as blocked when you stop. End your turn now, and say what is needed.")
         }
-        ReportKind::Done if !goal.checks.is_empty() => {
+        ReportKind::Done if goal.runs_commands() => {
             format!("Noted. The check of {id} still decides, when you end your turn.")
         }
         ReportKind::Done if goal.judge => format!("Noted. The judge of {id} still decides, when you end your turn."),

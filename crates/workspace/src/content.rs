@@ -34,6 +34,11 @@ impl<'a> Deadline<'a> {
         Self { is_cancelled: Some(is_cancelled), ..self }
     }
 
+    /// This deadline, or the end of `time` from now if that comes first.
+    pub(crate) fn at_most(self, time: Duration) -> Self {
+        Self { at: self.at.min(Instant::now() + time), ..self }
+    }
+
     pub fn passed(&self) -> bool {
         Instant::now() >= self.at || self.is_cancelled.is_some_and(|is_cancelled| is_cancelled())
     }
@@ -94,12 +99,19 @@ pub fn read(path: &Path, limit: u64) -> Option<Vec<u8>> {
     Some(contents)
 }
 
-/// The hash of a regular file of at most `limit` bytes, or of where a link points.
+/// Where a symbolic link points.
+pub(crate) fn link_target(path: &Path) -> Option<Vec<u8>> {
+    Some(fs::read_link(path).ok()?.into_os_string().into_vec())
+}
+
+/// The hash of a regular file of at most `limit` bytes, or of where a link points. No file has the hash of a link.
 pub fn hash(path: &Path, limit: u64) -> Option<blake3::Hash> {
-    let Some((file, size)) = open(path, limit) else {
-        let target = fs::read_link(path).ok()?.into_os_string().into_vec();
-        return Some(blake3::derive_key("lookout link target", &target).into());
-    };
+    hash_file(path, limit).or_else(|| Some(blake3::derive_key("lookout link target", &link_target(path)?).into()))
+}
+
+/// The hash of a regular file of at most `limit` bytes.
+pub(crate) fn hash_file(path: &Path, limit: u64) -> Option<blake3::Hash> {
+    let (file, size) = open(path, limit)?;
     // One byte more, so that a file that has grown since is not taken for the same.
     Some(blake3::Hasher::new().update_reader(file.take(size + 1)).ok()?.finalize())
 }

@@ -2,59 +2,87 @@
 
 use std::{os::unix::ffi::OsStrExt, path::Path, sync::Arc};
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 
 use crate::{
     content,
+    git::Repository,
     walk::{as_path, prefix_length},
 };
 
 /// A larger ignore file is passed over.
 const MAX_IGNORE_FILE_BYTES: u64 = 256 << 10;
 
-/// One ignore file, and those that it overrules.
-pub(crate) struct Rules {
+/// The ignore files that are in force in one folder, innermost first.
+#[derive(Clone, Default)]
+pub(crate) struct Rules(Option<Arc<IgnoreFile>>);
+
+struct IgnoreFile {
     matcher: Gitignore,
     /// How much of an absolute path names the folder that the patterns start from.
     folder_length: usize,
-    outer: Option<Arc<Rules>>,
+    outer: Rules,
 }
 
 impl Rules {
-    pub(crate) fn read(folder: &Path, file: &str, outer: Option<Arc<Self>>) -> Option<Arc<Self>> {
-        let Some(contents) = content::read(&folder.join(file), MAX_IGNORE_FILE_BYTES) else { return outer };
+    /// The user's global excludes and the repository's own. No rule from outside a repository reaches into it.
+    pub(crate) fn of_repository(repository: &Repository) -> Self {
+        let mut rules = Self::default();
+        for file in gitconfig_excludes_path().into_iter().chain([repository.exclude_file()]) {
+            // People often link these to a file that they keep elsewhere.
+            if let Ok(file) = file.canonicalize() {
+                rules = rules.with_file(&repository.top, &file);
+            }
+        }
+        rules
+    }
+
+    pub(crate) fn with_gitignore_of(self, folder: &Path) -> Self {
+        self.with_file(folder, &folder.join(".gitignore"))
+    }
+
+    fn with_file(self, folder: &Path, file: &Path) -> Self {
+        match content::read(file, MAX_IGNORE_FILE_BYTES) {
+            Some(patterns) => self.with_patterns(folder, &patterns),
+            None => self,
+        }
+    }
+
+    /// These rules, overruled by the text of an ignore file in `folder`.
+    pub(crate) fn with_patterns(self, folder: &Path, patterns: &[u8]) -> Self {
         let mut builder = GitignoreBuilder::new(".");
-        for line in String::from_utf8_lossy(&contents).trim_start_matches('\u{feff}').lines() {
+        for line in String::from_utf8_lossy(patterns).trim_start_matches('\u{feff}').lines() {
             // Git too passes over a line that it cannot read.
             let _ = builder.add_line(None, line);
         }
         match builder.build() {
             Ok(matcher) if !matcher.is_empty() => {
-                Some(Arc::new(Self { matcher, folder_length: prefix_length(folder), outer }))
+                Self(Some(Arc::new(IgnoreFile { matcher, folder_length: prefix_length(folder), outer: self })))
             }
-            _ => outer,
+            _ => self,
         }
     }
 
-    pub(crate) fn ignore(rules: &Option<Arc<Self>>, path: &[u8], is_folder: bool) -> bool {
-        std::iter::successors(rules.as_deref(), |rules| rules.outer.as_deref())
-            .map(|rules| rules.matcher.matched(as_path(&path[rules.folder_length..]), is_folder))
+    /// `path` is absolute, and names something directly in the folder that these rules are for.
+    pub(crate) fn ignore(&self, path: &[u8], is_folder: bool) -> bool {
+        std::iter::successors(self.0.as_deref(), |file| file.outer.0.as_deref())
+            .map(|file| file.matcher.matched(as_path(&path[file.folder_length..]), is_folder))
             .find(|verdict| !verdict.is_none())
             .is_some_and(|verdict| verdict.is_ignore())
     }
 }
 
-/// The rules that the repository around `root` brings to it.
-pub(crate) fn rules_above(root: &Path) -> Option<Arc<Rules>> {
-    let depth = root.ancestors().position(|folder| folder.join(".git").exists())?;
-    let chain: Vec<&Path> = root.ancestors().take(depth + 1).collect();
-    let mut rules = Rules::read(chain[depth], ".git/info/exclude", None);
-    for pair in chain.windows(2).rev() {
-        rules = Rules::read(pair[1], ".gitignore", rules);
+/// The repository that `root` is in, and the rules that it brings to `root`.
+pub(crate) fn around(root: &Path) -> (Option<Repository>, Rules) {
+    let Some(repository) = root.ancestors().find_map(Repository::at) else { return Default::default() };
+    let way_down: Vec<&Path> = root.ancestors().take_while(|folder| folder.starts_with(&repository.top)).collect();
+    let mut rules = Rules::of_repository(&repository);
+    for pair in way_down.windows(2).rev() {
+        rules = rules.with_gitignore_of(pair[1]);
         // A repository that ignores the whole workspace, as one of dotfiles does, has nothing to say about its files.
-        if Rules::ignore(&rules, pair[0].as_os_str().as_bytes(), true) {
-            return None;
+        if rules.ignore(pair[0].as_os_str().as_bytes(), true) {
+            return Default::default();
         }
     }
-    rules
+    (Some(repository), rules)
 }

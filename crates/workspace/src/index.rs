@@ -3,7 +3,6 @@
 //! The index is a cache in the goal's folder. Losing it loses the history of changes, and never decides a verdict.
 
 use std::{
-    collections::HashSet,
     fs,
     io::{self, Write},
     ops::Range,
@@ -19,8 +18,9 @@ use crate::{
 };
 
 const FILE_NAME: &str = "files.index";
-const HEADER: &[u8] = b"lookout index 2\n";
+const HEADER: &[u8] = b"lookout index 3\n";
 const WORDS_PER_ENTRY: usize = 6;
+const ENTRY_BYTES: usize = WORDS_PER_ENTRY * 8 + blake3::OUT_LEN;
 /// A larger index counts as damaged.
 const MAX_INDEX_BYTES: u64 = 256 << 20;
 /// A larger file is known by its signature alone, so writing it again counts as a change.
@@ -42,6 +42,7 @@ pub struct Changes {
     pub deleted: u64,
 }
 
+/// What is known of each file of one goal's folder.
 pub struct Index {
     /// In the order of their keys.
     entries: Vec<Entry>,
@@ -54,13 +55,16 @@ pub struct Index {
 struct Entry {
     key: u64,
     signature: u64,
+    /// Of the file with that signature, so that a snapshot need not read it again.
+    hash: [u8; blake3::OUT_LEN],
     /// The content when last seen, whoever wrote it.
     on_disk: u64,
     /// The content that the agent last gave it.
     credited: u64,
     /// The content when the goal was set.
     original: u64,
-    /// Such a file never counts: the agent rewrites it whenever it runs the check itself.
+    /// A check made the file, and each check since has written it. Such a file does not count, because the agent
+    /// rewrites it whenever it runs the check itself.
     made_by_check: bool,
 }
 
@@ -78,11 +82,16 @@ impl Index {
         self.entries.len()
     }
 
-    pub fn without(&self, keys: &HashSet<u64>) -> Self {
-        Self {
-            entries: self.entries.iter().filter(|it| !keys.contains(&it.key)).copied().collect(),
-            unabsorbed: 0..0,
-            unsaved: true,
+    /// Gives the listing the hashes of the files that have not changed.
+    pub fn supply_hashes(&self, listing: &mut Listing) {
+        let mut entries = self.entries.iter().peekable();
+        for file in &mut listing.files {
+            while entries.next_if(|entry| entry.key < file.key).is_some() {}
+            if let Some(entry) = entries.next_if(|entry| entry.key == file.key)
+                && entry.signature == file.signature.value
+            {
+                file.hash = Some(entry.hash.into());
+            }
         }
     }
 
@@ -95,6 +104,7 @@ impl Index {
         self.update(listing, |entry, file, is_new| {
             entry.made_by_check |= is_new && file.is_some_and(|file| check_ran.contains(&file.created_at));
             if entry.made_by_check {
+                entry.look(&listing.root, file, hashing);
                 // Whichever walk follows a check forgets the files that are gone.
                 return file.is_some() || check_ran.is_empty();
             }
@@ -118,14 +128,15 @@ impl Index {
         files
     }
 
-    /// Takes every difference from the last listing as the check's doing.
-    pub fn absorb(&mut self, listing: &Listing, hashing: Deadline) {
-        self.update(listing, |entry, file, is_new| {
-            entry.made_by_check |= is_new;
-            if entry.made_by_check {
-                return file.is_some();
+    /// Takes every difference between the listings from before and after a check as the check's doing.
+    pub fn absorb(&mut self, before: &Listing, after: &Listing, hashing: Deadline) {
+        self.update(after, |entry, file, is_new| {
+            let was_written = entry.look(&after.root, file, hashing)
+                || file.map(|file| file.signature.value) != before.with_key(entry.key).map(|file| file.signature.value);
+            if entry.made_by_check && file.is_none() {
+                return false;
             }
-            entry.look(&listing.root, file, hashing);
+            entry.made_by_check = is_new || (entry.made_by_check && was_written);
             true
         });
     }
@@ -133,7 +144,14 @@ impl Index {
     /// Leaves it to the next round to take what was written between `since` and now as the check's doing.
     ///
     /// A file that the check deleted has no time stamp, and so counts as the agent's change, once.
-    pub fn absorb_later(&mut self, since: SystemTime) {
+    pub fn absorb_later(&mut self, before: &Listing, since: SystemTime) {
+        for entry in self.entries.iter_mut().filter(|entry| entry.made_by_check) {
+            if let Some(file) = before.with_key(entry.key)
+                && let Ok(stat) = fs::symlink_metadata(before.root.join(&file.path))
+            {
+                entry.made_by_check = Signature::of(&stat, 0).value != file.signature.value;
+            }
+        }
         self.unabsorbed = content::nanos(since)..content::nanos(SystemTime::now());
         self.unsaved = true;
         // Time stamps lag the clock, and the agent's next write must not get one from before now.
@@ -158,12 +176,10 @@ impl Index {
     pub fn load(goal_dir: &Path) -> Option<Self> {
         let bytes = content::read(&goal_dir.join(FILE_NAME), MAX_INDEX_BYTES)?;
         let (body, checksum) = bytes.strip_prefix(HEADER)?.split_last_chunk::<{ blake3::OUT_LEN }>()?;
-        let ([since, until], words) = body.as_chunks::<8>().0.split_first_chunk()?;
+        let (since, rest) = body.split_first_chunk()?;
+        let (until, rest) = rest.split_first_chunk()?;
         let unabsorbed = u64::from_le_bytes(*since)..u64::from_le_bytes(*until);
-        let entries = words.as_chunks::<WORDS_PER_ENTRY>().0.iter().map(|words| {
-            let [key, signature, on_disk, credited, original, made_by_check] = words.map(u64::from_le_bytes);
-            Entry { key, signature, on_disk, credited, original, made_by_check: made_by_check != 0 }
-        });
+        let entries = rest.as_chunks().0.iter().filter_map(Entry::from_bytes);
         (blake3::hash(body) == *checksum).then(|| Self { entries: entries.collect(), unabsorbed, unsaved: false })
     }
 
@@ -172,12 +188,9 @@ impl Index {
         if !self.unsaved {
             return Ok(());
         }
-        let mut body = Vec::with_capacity((self.entries.len() + 1) * WORDS_PER_ENTRY * 8);
+        let mut body = Vec::with_capacity((self.entries.len() + 1) * ENTRY_BYTES);
         body.extend_from_slice([self.unabsorbed.start, self.unabsorbed.end].map(u64::to_le_bytes).as_flattened());
-        for &Entry { key, signature, on_disk, credited, original, made_by_check } in &self.entries {
-            let words: [u64; WORDS_PER_ENTRY] = [key, signature, on_disk, credited, original, made_by_check.into()];
-            body.extend_from_slice(words.map(u64::to_le_bytes).as_flattened());
-        }
+        self.entries.iter().for_each(|entry| entry.write(&mut body));
         // A cancelled round may still be writing its own draft.
         let draft = goal_dir.join(format!("{FILE_NAME}.{}", DRAFTS.fetch_add(1, Ordering::Relaxed)));
         let write = || {
@@ -197,20 +210,33 @@ impl Entry {
         let before = self.on_disk;
         match file {
             None => (self.signature, self.on_disk) = (Signature::UNKNOWN, ABSENT),
-            Some(file) if file.signature.value == self.signature => {}
+            Some(file) if file.signature.value == self.signature => {
+                // A snapshot may have read a file that was known by its signature alone. That is no change.
+                self.hash = file.hash.map_or(self.hash, Into::into);
+            }
             Some(file) => {
-                let hash =
-                    if hashing.passed() { None } else { content::hash(&root.join(&file.path), MAX_HASHED_BYTES) };
-                (self.signature, self.on_disk) = match hash {
-                    // `chmod +x` may be all that a check was waiting for.
-                    Some(hash) => (
-                        file.signature.to_remember(),
-                        combine(content::short_hash(hash.as_bytes()), file.executable.into()) | 1,
-                    ),
-                    None => (file.signature.value, file.signature.value),
-                };
+                let hash = file.hash.unwrap_or_else(|| file.read_hash(root, MAX_HASHED_BYTES, hashing));
+                // `chmod +x` may be all that a check was waiting for.
+                let kind = u64::from(file.mode & 0o100) + u64::from(file.is_link);
+                self.signature = file.signature.to_remember();
+                self.hash = hash.into();
+                self.on_disk = combine(content::short_hash(&self.hash), kind) | 1;
             }
         }
         self.on_disk != before
+    }
+
+    fn write(&self, bytes: &mut Vec<u8>) {
+        let words: [u64; WORDS_PER_ENTRY] =
+            [self.key, self.signature, self.on_disk, self.credited, self.original, self.made_by_check.into()];
+        bytes.extend_from_slice(&self.hash);
+        bytes.extend_from_slice(words.map(u64::to_le_bytes).as_flattened());
+    }
+
+    fn from_bytes(bytes: &[u8; ENTRY_BYTES]) -> Option<Self> {
+        let (&hash, words) = bytes.split_first_chunk()?;
+        let [key, signature, on_disk, credited, original, made_by_check] =
+            words.as_chunks().0.first_chunk()?.map(u64::from_le_bytes);
+        Some(Self { key, signature, hash, on_disk, credited, original, made_by_check: made_by_check != 0 })
     }
 }

@@ -1,13 +1,16 @@
-//! Lists and compares the files of an agent's folder. It knows no goals, and every call blocks.
+//! Lists an agent's folder, and records, compares and restores its snapshots. It knows no goals, and every call blocks.
 //!
 //! The folder is the agent's to write, so nothing in it is trusted: no program is run to read it, no link is followed,
 //! and all reading is bounded.
 
 pub mod content;
+mod git;
+pub mod glob;
 mod ignored;
 mod index;
 pub mod private;
 pub mod protect;
+pub mod snapshot;
 pub mod walk;
 
 pub use content::Deadline;

@@ -69,7 +69,7 @@ fn select(listing: &Listing, patterns: &[String]) -> Result<BTreeSet<PathBuf>, S
     let together = matcher(&listing.root, patterns)?;
     let matches = |matcher: &Gitignore, path: &Path| matcher.matched_path_or_any_parents(path, false).is_ignore();
     let matching = |listing: &Listing| -> Vec<PathBuf> {
-        listing.files.iter().filter(|file| matches(&together, &file.path)).map(|file| file.path.clone()).collect()
+        listing.own_files().filter(|file| matches(&together, &file.path)).map(|file| file.path.clone()).collect()
     };
     let visible = matching(listing);
     let mut with_ignored = None;

@@ -1,11 +1,10 @@
-//! Lists a workspace's files with their signatures, as git would see them but without running it.
+//! Lists a workspace's files with their signatures, as `git status` would see them but without running git.
 //!
 //! The `ignore` crate's walker would open a `.gitignore` that is a FIFO, and wait for ever.
 
 use std::{
-    collections::HashSet,
     ffi::OsStr,
-    fs,
+    fs::{self, Metadata},
     os::unix::{ffi::OsStrExt, fs::PermissionsExt},
     path::{Path, PathBuf},
     sync::{
@@ -19,77 +18,135 @@ use rayon::prelude::*;
 
 use crate::{
     content::{self, Deadline, Signature},
-    ignored::{Rules, rules_above},
+    git::Repository,
+    ignored::{self, Rules},
 };
 
 /// A folder that takes longer to list gives no evidence on its files.
 pub const WALK_TIME: Duration = Duration::from_secs(5);
+/// For the repositories inside ignored folders. They are left out if they take longer.
+const IGNORED_REPOSITORIES_TIME: Duration = Duration::from_secs(1);
+/// How far inside an ignored folder a repository is looked for.
+const IGNORED_REPOSITORY_DEPTH: usize = 2;
+/// No more of a folder's entries are read in that search. A folder of worktrees has few, and one of build output many.
+const MAX_ENTRIES_SEARCHED: usize = 256;
 /// A workspace with more files and folders than this is not listed.
 const MAX_ENTRIES: usize = 1_000_000;
 const ENTRIES_PER_LOOK_AT_CLOCK: usize = 256;
-const NEVER_LISTED: [&str; 2] = [".git", "__pycache__"];
+const PYTHON_CACHE: &str = "__pycache__";
 const CACHE_MARK: &str = "CACHEDIR.TAG";
+/// How the names of lookout's own short-lived files in a workspace begin. They are never listed.
+pub const DRAFT_PREFIX: &str = ".lookout-draft-";
 
+/// What a walk takes in.
 #[derive(Clone, Copy, Default)]
 pub struct Scope<'a> {
     /// Folders to leave out, by their canonical paths.
     pub skip: &'a [PathBuf],
     /// Lists ignored files and cache folders too.
     pub with_ignored: bool,
+    /// Leaves out the linked worktrees inside the folder.
+    pub without_worktrees: bool,
     /// Picks the paths for [`Listing::picked`].
     pub pick: Option<fn(&str) -> bool>,
 }
 
+/// The result of one walk.
 pub struct Listing {
     pub root: PathBuf,
     /// Regular files and links, in the order of their keys.
     pub files: Vec<Found>,
     /// The files that [`Scope::pick`] chose, ignored ones too.
     pub picked: Vec<String>,
+    /// The commit that is checked out.
+    pub(crate) head: Option<String>,
+    /// Files of lookout's own that a crash left behind.
+    pub(crate) drafts: Vec<PathBuf>,
 }
 
+/// One file or link.
 pub struct Found {
     /// From the root.
     pub path: PathBuf,
-    pub key: u64,
+    pub(crate) key: u64,
     pub signature: Signature,
-    pub executable: bool,
-    pub changed_at: u64,
+    pub(crate) size: u64,
+    /// The permission bits.
+    pub(crate) mode: u16,
+    pub(crate) is_link: bool,
+    pub(crate) changed_at: u64,
     /// The same as `changed_at` where the file system does not record it.
-    pub created_at: u64,
+    pub(crate) created_at: u64,
+    /// It is in a repository inside an ignored folder. It counts as progress, but may be another agent's.
+    pub(crate) in_ignored_repository: bool,
+    /// Of its contents, once an index or a snapshot has supplied that.
+    pub(crate) hash: Option<blake3::Hash>,
 }
 
 impl Listing {
     pub fn find(&self, path: &str) -> Option<&Found> {
-        let at = self.files.binary_search_by_key(&content::short_hash(path.as_bytes()), |file| file.key).ok()?;
-        Some(&self.files[at])
+        self.with_key(content::short_hash(path.as_bytes())).filter(|file| file.path == Path::new(path))
     }
 
-    /// The files that [`Scope::skip`] would have left out.
-    pub fn keys_under(&self, folders: &[PathBuf]) -> HashSet<u64> {
-        let inside = folders.iter().filter(|&folder| *folder != self.root);
-        let inside = inside.filter_map(|folder| folder.strip_prefix(&self.root).ok());
-        let under = inside.flat_map(|folder| self.files.iter().filter(move |file| file.path.starts_with(folder)));
-        under.map(|file| file.key).collect()
+    pub(crate) fn with_key(&self, key: u64) -> Option<&Found> {
+        self.files.get(self.files.binary_search_by_key(&key, |file| file.key).ok()?)
+    }
+
+    /// The files that are the workspace's own.
+    pub fn own_files(&self) -> impl Iterator<Item = &Found> {
+        self.files.iter().filter(|file| !file.in_ignored_repository)
+    }
+}
+
+impl Found {
+    fn new(relative: &[u8], stat: &Metadata, now: u64) -> Self {
+        Self {
+            path: as_path(relative).into(),
+            key: content::short_hash(relative),
+            signature: Signature::of(stat, now),
+            size: stat.len(),
+            mode: (stat.permissions().mode() & 0o777) as u16,
+            is_link: stat.is_symlink(),
+            changed_at: content::changed_at(stat),
+            created_at: stat.created().map_or(content::changed_at(stat), content::nanos),
+            in_ignored_repository: false,
+            hash: None,
+        }
+    }
+
+    /// The hash of its contents. Where those are over `limit` bytes, or cannot be read in time, it is a hash of the
+    /// signature, so that writing the file again counts as a change.
+    pub(crate) fn read_hash(&self, root: &Path, limit: u64, deadline: Deadline) -> blake3::Hash {
+        let hash = if deadline.passed() {
+            None
+        } else if self.is_link {
+            content::link_target(&root.join(&self.path)).map(|target| blake3::hash(&target))
+        } else {
+            content::hash_file(&root.join(&self.path), limit)
+        };
+        hash.unwrap_or_else(|| self.hash_of_signature())
+    }
+
+    pub(crate) fn hash_of_signature(&self) -> blake3::Hash {
+        blake3::derive_key("lookout file signature", &self.signature.value.to_le_bytes()).into()
     }
 }
 
 /// `None` if `root`, a canonical path, cannot be read, or if the deadline or [`MAX_ENTRIES`] is passed.
 pub fn list(root: &Path, scope: Scope, deadline: Deadline) -> Option<Listing> {
     fs::read_dir(root).ok()?;
-    let rules = if scope.with_ignored { None } else { rules_above(root) };
-    let walk = Walk {
-        root_length: prefix_length(root),
-        scope,
-        deadline,
-        now: content::nanos(SystemTime::now()),
-        entries: AtomicUsize::new(0),
-    };
-    let mut part = walk.read_tree(Folder { path: root.into(), rules })?;
-    part.files.sort_unstable_by_key(|file| file.key);
-    part.files.dedup_by_key(|file| file.key);
-    part.picked.sort();
-    Some(Listing { root: root.into(), files: part.files, picked: part.picked })
+    let (repository, rules) = if scope.with_ignored { Default::default() } else { ignored::around(root) };
+    let head = repository.as_ref().and_then(Repository::head);
+    let top = Folder { path: root.into(), rules, repository: repository.map(Arc::new), is_ignored: false };
+    let mut whole = Walk::new(root, scope, deadline).read_tree(vec![top])?;
+
+    let others = whole.ignored_repositories.into_iter().map(Folder::outside_any_repository).collect();
+    if let Some(others) = Walk::new(root, scope, deadline.at_most(IGNORED_REPOSITORIES_TIME)).read_tree(others) {
+        whole.files.extend(others.files.into_iter().map(|file| Found { in_ignored_repository: true, ..file }));
+    }
+    whole.files.sort_unstable_by_key(|file| file.key);
+    whole.picked.sort();
+    Some(Listing { root: root.into(), files: whole.files, picked: whole.picked, head, drafts: whole.drafts })
 }
 
 struct Walk<'a> {
@@ -100,9 +157,19 @@ struct Walk<'a> {
     entries: AtomicUsize,
 }
 
+/// A folder that has yet to be read.
 struct Folder {
     path: PathBuf,
-    rules: Option<Arc<Rules>>,
+    rules: Rules,
+    repository: Option<Arc<Repository>>,
+    /// Only the files in it that git tracks are listed.
+    is_ignored: bool,
+}
+
+impl Folder {
+    fn outside_any_repository(path: PathBuf) -> Self {
+        Self { path, rules: Rules::default(), repository: None, is_ignored: false }
+    }
 }
 
 /// What was found in some of the folders.
@@ -110,85 +177,128 @@ struct Folder {
 struct Part {
     files: Vec<Found>,
     picked: Vec<String>,
+    drafts: Vec<PathBuf>,
+    ignored_repositories: Vec<PathBuf>,
+    folders: Vec<Folder>,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn new(root: &Path, scope: Scope<'a>, deadline: Deadline<'a>) -> Self {
+        let now = content::nanos(SystemTime::now());
+        Self { root_length: prefix_length(root), scope, deadline, now, entries: AtomicUsize::new(0) }
+    }
+
     /// Reads one level at a time, so that no depth of folders can exhaust the stack.
-    fn read_tree(&self, root: Folder) -> Option<Part> {
-        let mut whole = Part::default();
-        let mut level = vec![root];
-        while !level.is_empty() {
-            let read_one = |folder| {
-                let mut part = Part::default();
-                let inner = self.read(folder, &mut part)?;
-                Some((part, inner))
-            };
-            let parts: Vec<(Part, Vec<Folder>)> = level.into_par_iter().map(read_one).collect::<Option<_>>()?;
-            level = Vec::new();
-            for (part, inner) in parts {
+    fn read_tree(&self, folders: Vec<Folder>) -> Option<Part> {
+        let mut whole = Part { folders, ..Part::default() };
+        while !whole.folders.is_empty() {
+            let level = std::mem::take(&mut whole.folders);
+            let parts: Vec<Part> = level.into_par_iter().map(|folder| self.read(folder)).collect::<Option<_>>()?;
+            for part in parts {
                 whole.files.extend(part.files);
                 whole.picked.extend(part.picked);
-                level.extend(inner);
+                whole.drafts.extend(part.drafts);
+                whole.ignored_repositories.extend(part.ignored_repositories);
+                whole.folders.extend(part.folders);
             }
         }
         Some(whole)
     }
 
-    /// Adds a folder's files to `part`, and returns its folders. One that cannot be read is empty.
-    fn read(&self, Folder { path: folder, mut rules }: Folder, part: &mut Part) -> Option<Vec<Folder>> {
+    /// What is directly in a folder. One that cannot be read is empty.
+    fn read(&self, mut folder: Folder) -> Option<Part> {
         let mut entries = Vec::new();
-        let mut has_ignore_file = false;
-        for entry in fs::read_dir(&folder).into_iter().flatten().map_while(Result::ok) {
-            let name = entry.file_name();
-            if name == CACHE_MARK && !self.scope.with_ignored && prefix_length(&folder) > self.root_length {
-                return Some(Vec::new());
-            }
-            has_ignore_file |= name == ".gitignore";
+        for entry in fs::read_dir(&folder.path).into_iter().flatten().map_while(Result::ok) {
             self.keep_going(entries.len())?;
-            entries.push((name, entry));
+            entries.push((entry.file_name(), entry));
         }
         self.entries.fetch_add(entries.len(), Ordering::Relaxed);
-        if has_ignore_file && !self.scope.with_ignored {
-            rules = Rules::read(&folder, ".gitignore", rules);
+
+        let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
+        let is_root = prefix_length(&folder.path) == self.root_length;
+        if !is_root
+            && has(".git")
+            && let Some(repository) = Repository::at(&folder.path)
+        {
+            if self.scope.without_worktrees && repository.is_linked_worktree() {
+                return Some(Part::default());
+            }
+            folder.rules = Rules::of_repository(&repository);
+            folder.repository = Some(Arc::new(repository));
+            folder.is_ignored = false;
+        }
+        folder.is_ignored |= !is_root && has(CACHE_MARK);
+        if has(".gitignore") && !self.scope.with_ignored {
+            folder.rules = folder.rules.with_gitignore_of(&folder.path);
         }
 
-        let mut inner = Vec::new();
-        let mut bytes = folder.as_os_str().as_bytes().to_vec();
-        bytes.resize(prefix_length(&folder), b'/');
-        let folder_length = bytes.len();
+        let mut part = Part::default();
+        let mut path = folder.path.as_os_str().as_bytes().to_vec();
+        path.resize(prefix_length(&folder.path), b'/');
+        let folder_length = path.len();
         for (done, (name, entry)) in entries.iter().enumerate() {
             self.keep_going(done)?;
-            let Ok(kind) = entry.file_type() else { continue };
-            if NEVER_LISTED.iter().any(|never| name == never) {
-                continue;
+            path.truncate(folder_length);
+            path.extend_from_slice(name.as_bytes());
+            match entry.file_type() {
+                _ if name == ".git" => {}
+                Ok(kind) if kind.is_dir() => self.add_folder(&folder, &path, name == PYTHON_CACHE, &mut part),
+                _ if name.as_bytes().starts_with(DRAFT_PREFIX.as_bytes()) => part.drafts.push(as_path(&path).into()),
+                Ok(kind) if kind.is_file() || kind.is_symlink() => self.add_file(&folder, &path, entry, &mut part),
+                _ => {}
             }
-            bytes.truncate(folder_length);
-            bytes.extend_from_slice(name.as_bytes());
-            let ignored = Rules::ignore(&rules, &bytes, kind.is_dir());
-            if kind.is_dir() {
-                if !ignored && !self.scope.skip.iter().any(|skipped| skipped.as_os_str().as_bytes() == bytes) {
-                    inner.push(Folder { path: as_path(&bytes).into(), rules: rules.clone() });
-                }
-            } else if kind.is_file() || kind.is_symlink() {
-                let relative = &bytes[self.root_length..];
-                if let (Ok(path), Some(pick)) = (str::from_utf8(relative), self.scope.pick)
-                    && pick(path)
-                {
-                    part.picked.push(path.into());
-                }
-                if !ignored && let Ok(stat) = entry.metadata() {
-                    part.files.push(Found {
-                        path: as_path(relative).into(),
-                        key: content::short_hash(relative),
-                        signature: Signature::of(&stat, self.now),
-                        executable: stat.permissions().mode() & 0o100 != 0,
-                        changed_at: content::changed_at(&stat),
-                        created_at: stat.created().map_or(content::changed_at(&stat), content::nanos),
-                    });
+        }
+        Some(part)
+    }
+
+    fn is_ignored(&self, parent: &Folder, path: &[u8], is_folder: bool) -> bool {
+        !self.scope.with_ignored && (parent.is_ignored || parent.rules.ignore(path, is_folder))
+    }
+
+    fn is_skipped(&self, folder: &Path) -> bool {
+        self.scope.skip.iter().any(|skipped| skipped.as_os_str() == folder.as_os_str())
+    }
+
+    fn add_folder(&self, parent: &Folder, path: &[u8], is_cache: bool, part: &mut Part) {
+        if self.is_skipped(as_path(path)) {
+            return;
+        }
+        let is_ignored = is_cache || self.is_ignored(parent, path, true);
+        if !is_ignored || is_tracked(parent, path) {
+            let (rules, repository) = (parent.rules.clone(), parent.repository.clone());
+            part.folders.push(Folder { path: as_path(path).into(), rules, repository, is_ignored });
+        } else if !is_cache && !parent.is_ignored {
+            self.find_repositories(as_path(path), IGNORED_REPOSITORY_DEPTH, &mut part.ignored_repositories);
+        }
+    }
+
+    fn add_file(&self, parent: &Folder, path: &[u8], entry: &fs::DirEntry, part: &mut Part) {
+        let relative = &path[self.root_length..];
+        let is_listed = !self.is_ignored(parent, path, false) || is_tracked(parent, path);
+        if let (Ok(text), Some(pick)) = (str::from_utf8(relative), self.scope.pick)
+            && (is_listed || !parent.is_ignored)
+            && pick(text)
+        {
+            part.picked.push(text.into());
+        }
+        if is_listed && let Ok(stat) = entry.metadata() {
+            part.files.push(Found::new(relative, &stat, self.now));
+        }
+    }
+
+    fn find_repositories(&self, folder: &Path, depth: usize, found: &mut Vec<PathBuf>) {
+        if self.is_skipped(folder) || self.deadline.passed() {
+            return;
+        }
+        if folder.join(".git").exists() {
+            found.push(folder.into());
+        } else if depth > 0 && !folder.join(CACHE_MARK).exists() {
+            for entry in fs::read_dir(folder).into_iter().flatten().map_while(Result::ok).take(MAX_ENTRIES_SEARCHED) {
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    self.find_repositories(&entry.path(), depth - 1, found);
                 }
             }
         }
-        Some(inner)
     }
 
     fn keep_going(&self, in_this_folder: usize) -> Option<()> {
@@ -197,12 +307,16 @@ impl Walk<'_> {
     }
 }
 
+fn is_tracked(parent: &Folder, path: &[u8]) -> bool {
+    parent.repository.as_ref().is_some_and(|repository| repository.tracks(path))
+}
+
 /// The length of a folder's path with one slash at its end.
-pub fn prefix_length(folder: &Path) -> usize {
+pub(crate) fn prefix_length(folder: &Path) -> usize {
     let bytes = folder.as_os_str().as_bytes();
     bytes.len() + usize::from(!bytes.ends_with(b"/"))
 }
 
-pub fn as_path(bytes: &[u8]) -> &Path {
+pub(crate) fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }

@@ -2,7 +2,7 @@
 
 use super::Engine;
 use crate::{
-    AgentId, Goal, Options, Refusal, SandboxChoice,
+    AgentId, Goal, Keep, Options, Refusal, SandboxChoice,
     phase::{PausedBy, Phase},
 };
 
@@ -59,6 +59,8 @@ impl Engine {
             Err(Refusal::PersonOnly("--sandbox none"))
         } else if options.env.as_ref().is_some_and(|names| !names.is_empty()) {
             Err(Refusal::PersonOnly("--env"))
+        } else if options.keep.is_some_and(|keep| keep != Keep::Last) {
+            Err(Refusal::PersonOnly("--keep best or --keep improvements"))
         } else {
             Ok(())
         }
@@ -91,7 +93,7 @@ impl Engine {
     pub(super) fn needs_approval(&self, goal: &Goal) -> bool {
         let Actor::Agent(setter) = &goal.set_by else { return false };
         let asks_first = [self.agent(setter), self.agent_of(goal)].into_iter().flatten().any(|agent| agent.asks_first);
-        asks_first && !goal.spec.checks.is_empty() && !goal.rules.approved
+        asks_first && goal.spec.runs_commands() && !goal.rules.approved
     }
 
     pub(super) fn ask_approval(&mut self, goal: &mut Goal) {

@@ -2,7 +2,7 @@
 
 use super::{Caller, Engine};
 use crate::{
-    Actor, AgentState, Goal, GoalId, MAX_TEXT_BYTES, Options, Refusal, ReportKind, Status,
+    Actor, AgentState, Goal, GoalId, MAX_TEXT_BYTES, Options, Refusal, ReportKind, Status, Target,
     goal::FirstCheck,
     phase::{Ending, PausedBy, Phase, SendState, Wait},
 };
@@ -39,6 +39,11 @@ impl Engine {
             spec.validate()?;
             Self::may_use(caller, options)?;
             engine.validate_spec(&goal.host, &spec)?;
+            if let Some(agent) = goal.agent.clone()
+                && (spec.keep != goal.spec.keep || spec.folder != goal.spec.folder)
+            {
+                engine.validate_keep(&Target::Agent(agent), &spec)?;
+            }
             if let Some(withheld) = withheld {
                 goal.withheld = withheld;
             }
@@ -52,6 +57,11 @@ impl Engine {
                 goal.rules.report.take_if(|report| *report == ReportKind::Done);
                 goal.rules.progress.reset_counts();
             }
+            if !spec.measures_the_same(&goal.spec) {
+                goal.measures.forget_results();
+                engine.stop_measuring_start(id);
+            }
+            goal.folder = spec.folder.clone().or(goal.folder.take());
             goal.spec = spec;
             goal.updated_at = engine.now;
             match goal.phase {
@@ -129,6 +139,8 @@ impl Engine {
             }
             let rules = &mut goal.rules;
             rules.progress.reset_counts();
+            // A person may have changed the files since the turn that was last measured.
+            rules.row_is_closed |= rules.row.as_ref().is_some_and(|row| row.measure.snapshot.is_some());
             rules.errors_in_a_row = 0;
             rules.usage_limits_in_a_row = 0;
             rules.judge_faults_in_a_row = 0;

@@ -5,8 +5,10 @@ mod authority;
 mod control;
 mod events;
 mod holds;
+mod keep;
 mod outbox;
 mod phase;
+mod rounds;
 mod set;
 mod timers;
 mod turns;
@@ -21,7 +23,7 @@ use hashbrown::HashMap;
 
 use crate::{
     Agent, AgentId, Capabilities, FinishedRound, Goal, GoalId, HistoryEntry, JudgePrompt, Message, Plan, Round,
-    RoundNumber, Time, TurnRow,
+    RoundNumber, SnapshotId, Time, TurnRow,
     naming::Candidate,
     phase::{Phase, SendState},
 };
@@ -29,6 +31,7 @@ use crate::{
 pub use self::{
     authority::{Actor, Caller},
     holds::Stop,
+    keep::RestoreFailure,
     set::{Set, Target},
 };
 
@@ -78,7 +81,13 @@ pub enum Effect {
         round: RoundNumber,
         prompt: JudgePrompt,
     },
-    /// Stop this goal's checks or its judge.
+    /// Put the goal's folder back to this snapshot, and answer with [`Engine::restore_ended`].
+    Restore {
+        goal: GoalId,
+        round: RoundNumber,
+        snapshot: SnapshotId,
+    },
+    /// Stop this goal's checks, its judge or its restore.
     StopRound(GoalId),
     Send(Message),
     /// Answer a held stop: go on with this text, or with none let the turn end.
@@ -102,6 +111,8 @@ pub enum Reading {
 struct Host {
     can: Capabilities,
     reading: Reading,
+    /// Its agents have been given the goal tools.
+    has_tools: bool,
 }
 
 /// All open goals and their agents. The service gives it events and commands, and it answers with [`Step`]s.
@@ -123,6 +134,11 @@ pub struct Engine {
     overdue: BTreeSet<GoalId>,
     /// The rounds that wait for the judge. A restart runs them again, so they are not stored.
     judged_rounds: BTreeMap<GoalId, Round>,
+    /// Goals whose start is to be measured beside their first turn, and the rounds that are doing so. After a restart
+    /// it would be too late, so neither is stored.
+    starts_to_measure: BTreeSet<GoalId>,
+    start_rounds: BTreeMap<GoalId, RoundNumber>,
+    restores_to_start: BTreeSet<GoalId>,
     timers: timers::Timers,
     outbox: outbox::Outbox,
     /// Held stops that no hook has claimed since the restart are given up then.
@@ -157,6 +173,9 @@ impl Engine {
             match &goal.phase {
                 // A round that the restart cut short runs again, and is no failure.
                 Phase::Checking { .. } | Phase::Judging { .. } => goal.phase = Phase::Due,
+                Phase::Restoring { .. } => {
+                    engine.restores_to_start.insert(goal.id);
+                }
                 // The continuation's record could not be read, so a new round has to write another.
                 Phase::Sent {
                     message,
@@ -175,7 +194,14 @@ impl Engine {
     }
 
     pub fn attach_host(&mut self, name: &str, can: Capabilities) {
-        self.hosts.insert(name.into(), Host { can, reading: Reading::Behind });
+        self.hosts.insert(name.into(), Host { can, ..Host::default() });
+    }
+
+    /// Says whether a host's agents have the goal tools. A continuation names a tool only if they do.
+    pub fn set_has_tools(&mut self, host: &str, has_tools: bool) {
+        if let Some(host) = self.hosts.get_mut(host) {
+            host.has_tools = has_tools;
+        }
     }
 
     /// Rebuilds from their goals the agents whose own records could not be read. Call it once the hosts are attached.
@@ -186,7 +212,9 @@ impl Engine {
             let agent = self.agent_mut(id);
             agent.name = goal.name;
             agent.lead = goal.lead.clone();
-            agent.own_folder = goal.folder;
+            if goal.spec.folder.is_none() {
+ agent.own_folder = goal.folder;
+}
             agent.first_goal = Some(goal.id);
             agent.goal = Some(goal.id);
             // Its rights are not known, so it gets the fewest until its host states them again.
@@ -217,6 +245,7 @@ impl Engine {
                 self.wake_waiting_lead(&agent);
                 self.release_if_idle(&agent);
             }
+            self.start_restores();
             self.start_due_rounds();
             if self.agents_to_review.is_empty() {
                 break;

@@ -83,7 +83,13 @@ impl Engine {
 
     fn continuation_delivered(&mut self, goal: &mut Goal, delivery: Delivery) {
         match delivery {
-            Delivery::Taken => self.sent(goal, SendState::Taken { until: self.now + TURN_STARTS_WITHIN }),
+            Delivery::Taken => {
+                // A host that cannot take a message back may not say which turn it starts, either.
+                if !self.host(&goal.host).can.withdraws {
+                    goal.rules.shown.confirm();
+                }
+                self.sent(goal, SendState::Taken { until: self.now + TURN_STARTS_WITHIN });
+            }
             Delivery::Deferred(why) => {
                 let why = text::one_line(&why, MAX_TROUBLE_BYTES);
                 let state = match goal.phase {

@@ -2,7 +2,7 @@
 
 use super::{Effect, Engine};
 use crate::{
-    AgentState, Body, Goal, HistoryEntry, News, Notice, Status, news,
+    AgentState, Body, Goal, HistoryEntry, News, Notice, NoticeKind, Status, news,
     phase::{Ending, PausedBy, Phase, SendState, Wait},
 };
 
@@ -11,7 +11,7 @@ impl Engine {
         let (was, needed_person) = (goal.status(), goal.needs_person());
         let old = std::mem::replace(&mut goal.phase, phase);
         match (&old, &goal.phase) {
-            (Phase::Checking { .. } | Phase::Judging { .. }, _) => {
+            (Phase::Checking { .. } | Phase::Judging { .. } | Phase::Restoring { .. }, _) => {
                 self.judged_rounds.remove(&goal.id);
                 self.step.effects.push(Effect::StopRound(goal.id));
             }
@@ -27,6 +27,9 @@ impl Engine {
                 .any(|message| message.goal == Some(goal.id) && matches!(message.body, Body::Interrupt { .. }))
         {
             self.call_off_interrupt(agent);
+        }
+        if matches!(goal.phase, Phase::Paused { .. } | Phase::Ended { .. }) {
+            self.stop_measuring_start(goal.id);
         }
         // A wait keeps its limit through the rounds that it runs, or it would start afresh for ever.
         let in_round = matches!(goal.phase, Phase::Due | Phase::Checking { .. } | Phase::Judging { .. });
@@ -98,6 +101,10 @@ impl Engine {
     }
 
     pub(super) fn record(&mut self, goal: &Goal, event: &str) {
+        self.record_with_reason(goal, event, goal.reason());
+    }
+
+    fn record_with_reason(&mut self, goal: &Goal, event: &str, reason: String) {
         self.step.history.push(HistoryEntry {
             at: self.now,
             goal: goal.id,
@@ -105,27 +112,39 @@ impl Engine {
             name: goal.name.clone(),
             event: event.into(),
             status: goal.status(),
-            reason: goal.reason(),
+            reason,
         });
     }
 
+    /// Tells the person that the goal has ended, or needs them.
     pub(super) fn notify(&mut self, goal: &Goal) {
+        let kind = if goal.status().is_open() { NoticeKind::NeedsPerson } else { NoticeKind::Ended };
+        self.post_notice(goal, kind, goal.reason());
+    }
+
+    /// Tells the person of something that does not stop the goal.
+    pub(super) fn ask_attention(&mut self, goal: &Goal, reason: String) {
+        self.record_with_reason(goal, "attention", reason.clone());
+        self.post_notice(goal, NoticeKind::Attention, reason);
+    }
+
+    fn post_notice(&mut self, goal: &Goal, kind: NoticeKind, reason: String) {
         if !self.notifies {
             return;
         }
         let Some(agent) = goal.agent.as_ref().or(goal.lead.as_ref()) else { return };
-        let (status, reason) = (goal.status(), goal.reason());
+        let (status, label) = (goal.status(), news::label(goal.name.as_deref(), goal.agent.as_ref()));
+        let state = if kind == NoticeKind::Attention { "goes on, but may need a look".into() } else { format!("is {status}") };
         let notice = Notice {
-            text: format!(
-                "{} ({}) is {status}: {reason}.",
-                goal.id,
-                news::label(goal.name.as_deref(), goal.agent.as_ref())
-            ),
+            kind,
+            text: format!("{} ({label}) {state}: {reason}.", goal.id),
             name: goal.name.clone(),
             status,
             reason,
             done_when: goal.spec.text.clone(),
             warnings: goal.warnings.clone(),
+            note: goal.note.clone(),
+            folder: goal.folder.clone(),
         };
         self.post(agent, Some(goal.id), Body::Notice(notice));
     }

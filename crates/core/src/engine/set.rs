@@ -6,6 +6,7 @@ use super::{Caller, Engine};
 use crate::{
     Actor, AgentId, Goal, GoalId, Options, Refusal, Spec,
     goal::{FirstCheck, Ledger, RuleState},
+    measures::Measures,
     phase::{Ending, Phase},
 };
 
@@ -53,6 +54,7 @@ impl Engine {
             }
         };
         self.validate_spec(host, spec)?;
+        self.validate_keep(target, spec)?;
         let Some(open) = open else { return Ok(None) };
         Self::may_change(caller, open)?;
         // Someone who repeats what an agent set on itself means it to bind, and that agent could clear its own goal.
@@ -134,7 +136,7 @@ impl Engine {
             host: host.into(),
             agent: None,
             name: if let Target::Upcoming(name) = target { name.clone() } else { None },
-            folder: None,
+            folder: spec.folder.clone(),
             lead: set_by.agent().cloned(),
             spec,
             set_by,
@@ -149,6 +151,7 @@ impl Engine {
             phase: Phase::Upcoming { until: self.now + UPCOMING_WITHIN },
             ledger: Ledger::default(),
             rules: RuleState::default(),
+            measures: Measures::default(),
         };
         self.goals.insert(id, Box::new(goal));
         self.with_goal(id, |engine, goal| match target {
@@ -172,11 +175,12 @@ impl Engine {
         agent.first_goal = Some(agent.first_goal.map_or(goal.id, |first| first.min(goal.id)));
         goal.name = agent.name.clone();
         goal.lead = agent.lead.clone();
-        goal.folder = agent.folder().map(Into::into);
+        goal.folder = goal.folder_for(agent);
         if agent.turn.is_some() {
             goal.rules.first_check = FirstCheck::Done;
         }
         if self.needs_approval(goal) { self.ask_approval(goal) } else { begin(self, goal) }
+        self.want_start_measured(goal);
     }
 
     pub(super) fn upcoming_of(&self, lead: &AgentId) -> impl Iterator<Item = &Goal> {

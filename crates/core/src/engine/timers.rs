@@ -86,7 +86,7 @@ impl Engine {
             }
             Phase::Waiting(Wait::Tasks) => goal.rules.wait_ends,
             // No deadline, but the heartbeat has to go on, or a long check would pass for sleep.
-            Phase::Checking { .. } | Phase::Judging { .. } => Some(Time::MAX),
+            Phase::Checking { .. } | Phase::Judging { .. } | Phase::Restoring { .. } => Some(Time::MAX),
             phase => own_deadline(&mut phase.clone()).copied(),
         };
         self.overdue.remove(&goal.id);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Engine;
 use crate::{
-    AgentId, Body, Decider, Failure, Goal, Note, Outcome, ReportKind, TurnRow,
+    AgentId, Body, Decider, Failure, Goal, Measure, Note, Outcome, ReportKind, TurnRow,
     agent::Turn,
     goal::{FirstCheck, LastTurn},
     news::MAX_REPLY_BYTES,
@@ -51,7 +51,10 @@ impl Engine {
                 engine.take_report(goal, kind, note);
             }
             goal.rules.last_turn = Some(LastTurn::new(&turn, &outcome, reply));
-            goal.folder = engine.agent(id).and_then(|agent| agent.folder()).map(Into::into);
+            goal.folder = engine.agent(id).and_then(|agent| goal.folder_for(agent));
+            if turn.asked {
+                goal.rules.shown.confirm();
+            }
             if outcome == Outcome::Completed {
                 goal.rules.first_check = FirstCheck::Done;
             }
@@ -90,7 +93,7 @@ impl Engine {
         let total = goal.ledger.total;
         let used = total.since(std::mem::replace(&mut goal.ledger.at_last_turn, total));
         let row = TurnRow {
-            number: goal.rules.row.as_ref().map_or(1, |row| row.number + 1),
+            number: goal.turn_number() + 1,
             turn: text::one_line(&turn.id, MAX_ERROR_BYTES),
             ending: outcome.ending(),
             asked: turn.asked,
@@ -99,7 +102,12 @@ impl Engine {
             cost: used.cost,
             check: None,
             files_changed: None,
+            base: goal.measures.files.clone(),
+            measure: Measure::default(),
+            lines: None,
         };
+        goal.measures.next_turn();
+        goal.rules.row_is_closed = false;
         self.step.rows.push((goal.id, row.clone()));
         goal.rules.row = Some(row);
     }

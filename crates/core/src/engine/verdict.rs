@@ -1,13 +1,12 @@
-//! Starts rounds of checks, and decides what follows from their evidence.
+//! Decides what follows from a round's evidence.
 
-use super::{Effect, Engine};
+use super::{Effect, Engine, rounds::check_sandbox};
 use crate::{
-    Agent, AgentId, AgentSandbox, Body, CheckSandbox, Decider, FinishedRound, Goal, GoalId, JudgeAnswer, Plan,
-    ReportKind, Round, RoundError, RoundNumber, SandboxChoice, StageResult,
-    continuation::{self, Continuation},
+    AgentId, Body, Decider, FinishedRound, Goal, GoalId, JudgeAnswer, ReportKind, Round, RoundNumber, Spec, StageResult,
+    continuation::Continuation,
     goal::FirstCheck,
     judge::{self, JudgeVerdict},
-    phase::{Ending, Phase, SendState, Wait},
+    phase::{AfterRestore, Ending, Phase, SendState, Wait},
     text, trust, units,
 };
 
@@ -15,92 +14,37 @@ const MAX_JUDGE_FAULTS_IN_A_ROW: u32 = 3;
 const MAX_DETAIL_BYTES: usize = 500;
 const PASSED_ALREADY: &str = "its check passed before any work was done, so it cannot tell whether the work was done";
 
-/// What confines the goal's checks, or `None` while the agent's own sandbox is not known.
-fn check_sandbox(goal: &Goal, agent: &Agent) -> Option<CheckSandbox> {
-    // lookout's sandbox can write where a read-only agent cannot, so only a person's choice of it replaces the agent's.
-    match (goal.spec.sandbox, goal.set_by.is_person(), &agent.sandbox) {
-        (SandboxChoice::None, true, _) => Some(CheckSandbox::None),
-        (SandboxChoice::Workspace, true, _) | (SandboxChoice::Workspace, _, AgentSandbox::None) => {
-            Some(CheckSandbox::Workspace)
-        }
-        (_, _, AgentSandbox::Host(state)) => Some(CheckSandbox::Host(state.clone())),
-        (_, _, AgentSandbox::None) => Some(CheckSandbox::None),
-        (_, _, AgentSandbox::Unknown) => None,
+/// Whether the round's commands all ran, and found nothing that keeps the goal from being met.
+fn passes(spec: &Spec, round: &Round) -> bool {
+    let checks_ran = spec.checks.is_empty() == round.check().is_none();
+    let score_suffices = match (spec.aim(), round.score(), spec.target) {
+        (None, ..) => true,
+        (Some(aim), Some(score), Some(target)) => !aim.prefers(target, score),
+        // With no target, only a judge can say that a score is good enough.
+        (Some(_), score, None) => score.is_some() && spec.judge,
+        (Some(_), None, Some(_)) => false,
+    };
+    round.passed() && checks_ran && score_suffices
+}
+
+/// The reason of a goal that its commands have met.
+fn why_met(spec: &Spec, round: &Round) -> String {
+    let checks = if spec.checks.len() == 1 { "its check exits 0" } else { "its checks exit 0" };
+    match round.score().zip(spec.target) {
+        Some((score, target)) if spec.checks.is_empty() => format!("its score of {score} reaches the target of {target}"),
+        Some((score, target)) => format!("{checks}, and its score of {score} reaches the target of {target}"),
+        None => checks.into(),
     }
 }
 
 impl Engine {
-    pub(super) fn start_due_rounds(&mut self) {
-        let is_ready = |goal: &Goal| {
-            let hook_is_away =
-                self.agent_of(goal).and_then(|agent| agent.hold.as_ref()).is_some_and(|hold| !hold.attached);
-            self.is_current(&goal.host) && !hook_is_away
-        };
-        let ready = self.due.iter().copied().filter(|id| self.open_goal(*id).is_some_and(is_ready));
-        for id in ready.collect::<Vec<_>>() {
-            self.with_goal(id, Self::start_round);
-        }
-    }
-
-    fn start_round(&mut self, goal: &mut Goal) {
-        if self.needs_approval(goal) {
-            return self.ask_approval(goal);
-        }
-        let (Some(id), Some(agent)) = (goal.agent.clone(), self.agent_of(goal)) else { return };
-        let (folder, sandbox) = (agent.folder().map(String::from), check_sandbox(goal, agent));
-        let mut checks = goal.spec.checks.clone();
-        if !checks.is_empty() && (folder.is_none() || sandbox.is_none()) {
-            if goal.ledger.total.turns > 0 {
-                let reason =
-                    "its check cannot start: the host has not said in which folder and sandbox the agent works";
-                return self.end(goal, Ending::Broken, reason.into());
-            }
-            // The first turn will tell both.
-            checks.clear();
-        }
-        let round = goal.next_round();
-        self.enter(goal, Phase::Checking { round, puts_off_checks: checks.len() < goal.spec.checks.len() });
-        self.step.effects.push(Effect::StartRound(Plan {
-            goal: goal.id,
-            round,
-            agent: id,
-            folder,
-            sandbox: if checks.is_empty() { CheckSandbox::None } else { sandbox.unwrap_or(CheckSandbox::None) },
-            checks,
-            repeats: goal.spec.limits.confirm,
-            timeout: goal.spec.limits.check_timeout,
-            document: continuation::needs_document(&goal.spec).then(|| goal.spec.document()),
-        }));
-    }
-
-    /// The result of a round. It is ignored unless the goal still waits for that round.
-    pub fn round_ended(&mut self, id: GoalId, number: RoundNumber, result: Result<Round, RoundError>) {
-        let is_awaited = |goal: &Goal| matches!(goal.phase, Phase::Checking { round, .. } if round == number);
-        if !self.open_goal(id).is_some_and(is_awaited) {
-            return;
-        }
-        self.with_goal(id, |engine, goal| match result {
-            // A newer turn may be in the part of the log that is still unread.
-            _ if !engine.is_current(&goal.host) => engine.enter(goal, Phase::Due),
-            Ok(round) => {
-                engine.step.rounds.push(FinishedRound { goal: id, number, round: round.clone() });
-                engine.decide(goal, number, round);
-            }
-            Err(RoundError { fault, detail }) => {
-                goal.last_error = Some(text::one_line(&detail, MAX_DETAIL_BYTES));
-                engine.end(goal, Ending::Broken, fault.to_string());
-            }
-        });
-    }
-
-    fn decide(&mut self, goal: &mut Goal, number: RoundNumber, round: Round) {
-        self.record_round(goal, &round);
+    pub(super) fn decide(&mut self, goal: &mut Goal, number: RoundNumber, round: Round) {
         // The last check of an overrunning turn may come before the stop that this report waits for.
         if goal.rules.report == Some(ReportKind::Blocked) {
             return self.give_up(goal);
         }
-        let has_checks = !goal.spec.checks.is_empty();
-        let passed = round.passed() && has_checks == round.check().is_some();
+        let has_checks = goal.spec.runs_commands();
+        let passed = passes(&goal.spec, &round);
         let said_done = goal.rules.report.take() == Some(ReportKind::Done);
         if goal.rules.first_check == FirstCheck::NotRun {
             goal.rules.first_check = FirstCheck::Done;
@@ -126,26 +70,12 @@ impl Engine {
             self.judged_rounds.insert(goal.id, round);
             self.step.effects.push(Effect::AskJudge { goal: goal.id, round: number, prompt });
         } else if has_checks && !goal.spec.judge {
-            let reason = if goal.spec.checks.len() == 1 { "its check exits 0" } else { "its checks exit 0" };
-            self.met(goal, &round, reason, Decider::Check);
+            self.met(goal, &round, &why_met(&goal.spec, &round), Decider::Check);
         } else if said_done && goal.spec.decided_by_report() {
             self.met(goal, &round, "it reported that it is done, which no check verified", Decider::Report);
         } else {
             self.after_unmet_round(goal, &round, None);
         }
-    }
-
-    fn record_round(&mut self, goal: &mut Goal, round: &Round) {
-        goal.rules.progress.round_ended(round);
-        let summary = round.check().map(|check| check.summary.clone());
-        if let Some(row) = &mut goal.rules.row {
-            row.check.clone_from(&summary);
-            if let Some(files) = round.changes() {
-                row.files_changed = Some(row.files_changed.unwrap_or(0) + files.changed);
-            }
-            self.step.rows.push((goal.id, row.clone()));
-        }
-        goal.last_check = summary.or(goal.last_check.take());
     }
 
     /// The judge's answer. It is ignored unless the goal still waits for it.
@@ -205,10 +135,10 @@ impl Engine {
                 return self.enter(goal, Phase::Waiting(Wait::Pending { next }));
             }
             let reason = format!("its check still said \"not yet\" after {}", units::duration(limits.max_wait));
-            return self.end(goal, Ending::Limited, reason);
+            return self.end_short(goal, Ending::Limited, reason);
         }
         if let Some(budget) = goal.usage_of_budget(self.meta.work_clock).spent(&limits) {
-            return self.end(goal, Ending::Limited, budget.reason());
+            return self.end_short(goal, Ending::Limited, budget.reason());
         }
         if still_running {
             // The budget was raised while the turn was being stopped.
@@ -217,17 +147,43 @@ impl Engine {
         if self.has_running_tasks(&id) && self.now < *goal.rules.wait_ends.get_or_insert(self.now + limits.max_wait) {
             return self.enter(goal, Phase::Waiting(Wait::Tasks));
         }
-        if let Some(reason) = goal.rules.progress.stuck(limits.stuck_after) {
-            return self.end(goal, Ending::Stuck, reason);
+        if let Some(reason) = goal.rules.progress.stuck(&goal.spec) {
+            return self.end_short(goal, Ending::Stuck, reason);
+        }
+        if let Some(turns) = goal.rules.progress.long_without_gain()
+            && !std::mem::replace(&mut goal.rules.progress.asked_for_attention, true)
+        {
+            let what = if goal.measures.last.measure.has_results() { "no new best" } else { "the same output" };
+            self.ask_attention(goal, format!("{turns} turns in a row brought {what}"));
         }
         let Some(agent) = self.agent(&id) else { return };
-        let (held, takes_input, sandbox) = (agent.hold.is_some(), agent.takes_input, check_sandbox(goal, agent));
-        let text =
-            Continuation { goal, round, sandbox: sandbox.as_ref(), objection, clock: self.meta.work_clock }.text();
-        if held {
+        let restored = Self::best_to_go_back_to(goal);
+        let continuation = Continuation {
+            goal,
+            round,
+            sandbox: check_sandbox(goal, agent).as_ref(),
+            objection,
+            restored: restored.as_ref(),
+            has_report_tool: self.host(&goal.host).has_tools,
+            clock: self.meta.work_clock,
+        }
+        .prompt();
+        goal.rules.shown.offered = continuation.shows;
+        match restored {
+            Some(best) => self.begin_restore(goal, best, AfterRestore::Continue { text: continuation.text }),
+            None => self.send_continuation(goal, continuation.text),
+        }
+    }
+
+    pub(super) fn send_continuation(&mut self, goal: &mut Goal, text: String) {
+        let (Some(id), Some(agent)) = (goal.agent.clone(), self.agent_of(goal)) else { return };
+        if agent.hold.as_ref().is_some_and(|hold| !hold.attached) {
+            // Its hook has not called since a restart, and a round waits for that.
+            self.enter(goal, Phase::Due);
+        } else if agent.hold.is_some() {
             self.continue_hold(&id, text, Some(goal.id));
             self.enter(goal, Phase::Working);
-        } else if takes_input {
+        } else if agent.takes_input {
             let message = self.post(&id, Some(goal.id), Body::Continue { text });
             goal.rules.last_sent = Some(message.clone());
             self.enter(goal, Phase::Sent { message, state: SendState::Queued });

@@ -5,6 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use clap::{Parser, Subcommand, ValueEnum};
 use lookout_core::ReportKind;
 use lookout_hosts::hook::Dialect;
+use lookout_protocol::turn::{RestorePoint, TurnName};
 use lookout_ui::{amounts, terms::Terms};
 
 const EXAMPLES: &str = "\
@@ -13,7 +14,8 @@ Start the service, then give a goal to the agent that works in this folder:
   lookout set . \"the tests pass\" --check \"cargo test\" --wait
 
 AGENT is HOST:ID, an id, a name, the start of an id, or `.` for the agent in this folder.
-GOAL is a goal id such as g12, or an AGENT, which means its newest goal.";
+GOAL is a goal id such as g12, or an AGENT, which means its newest goal.
+TURN is a turn's number, start, best or last.";
 
 /// Keeps coding agents working until their goals are met.
 #[derive(Debug, Parser)]
@@ -71,6 +73,45 @@ pub(super) enum Verb {
         /// Go on printing, check after check, until the goal ends
         #[arg(long, short)]
         follow: bool,
+        /// The check of this turn: a number, start, best or last
+        #[arg(long, value_name = "TURN", conflicts_with = "follow")]
+        turn: Option<TurnName>,
+    },
+    /// Print what a goal's turns changed, as a diff that `git apply` accepts
+    #[command(after_help = "TURN is a turn's number, start, best or last.")]
+    Diff {
+        goal: String,
+        /// The older side
+        #[arg(long, value_name = "TURN", default_value = "start")]
+        from: TurnName,
+        /// The newer side
+        #[arg(long, value_name = "TURN", default_value = "last")]
+        to: TurnName,
+        /// What this one turn changed
+        #[arg(long, value_name = "TURN", conflicts_with_all = ["from", "to"])]
+        turn: Option<TurnName>,
+        /// Only count the lines of each file
+        #[arg(long)]
+        stat: bool,
+    },
+    /// Put a goal's folder back as it was after one of its turns
+    Restore {
+        goal: String,
+        /// A turn's number, start, best or last; undo for the state before the latest restore, undo:2 for the one before
+        #[arg(value_name = "TURN|undo")]
+        to: RestorePoint,
+        /// Say what would change, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Sum up recent goals in one page of Markdown, with what needs you first
+    Summary {
+        /// Only these goals
+        #[arg(value_name = "GOAL")]
+        goals: Vec<String>,
+        /// How far back to look
+        #[arg(long, value_name = "DUR", default_value = "24h", value_parser = amounts::duration, conflicts_with = "goals")]
+        since: Duration,
     },
     /// Wait for a goal to end
     #[command(after_help = "Exits 0 met, 3 blocked, 4 stuck, 5 limited, 6 broken, 7 cleared, 124 on its own timeout.")]

@@ -12,10 +12,11 @@ use lookout_protocol::{
     Client, Error, Result,
     client::Answers,
     request::Command,
+    turn::TurnName,
     view::{EventView, GoalView},
 };
 use lookout_ui::{
-    page,
+    page, results,
     style::{CAUTION, FAINT, PLAIN, STRONG, local, of_status, paint},
 };
 use serde_json::json;
@@ -113,7 +114,8 @@ impl Progress {
             }
             let check =
                 turn.check.as_ref().map(|check| format!(", check: {}", page::check_words(check))).unwrap_or_default();
-            lines += &format!("  turn {} {}, {} tokens{check}\n", turn.number, turn.status, turn.tokens);
+            let results = results::words(turn.results()).map(|words| format!(" ({words})")).unwrap_or_default();
+            lines += &format!("  turn {} {}, {} tokens{check}{results}\n", turn.number, turn.status, turn.tokens);
             self.turns_shown = index + 1;
         }
         let state = match watch.answers {
@@ -157,6 +159,30 @@ pub(super) fn logs(client: &Client, goal: String, follow: bool, printer: Printer
             format!("{} has no check output yet.", watch.goal.id)
         });
     }
+    Ok(())
+}
+
+pub(super) fn log_of_turn(client: &Client, goal: String, turn: TurnName, printer: Printer) -> Result<()> {
+    let goal: GoalView = client.ask(Command::Show { goal })?;
+    let (id, turns) = (goal.id, goal.turn_log.as_deref().unwrap_or_default());
+    let number = match turn {
+        TurnName::Number(number) => Some(number),
+        TurnName::Best => goal.best_turn,
+        TurnName::Last => Some(turns.iter().rfind(|turn| turn.check.is_some()).map_or(0, |turn| turn.number)),
+    };
+    let check = match number {
+        Some(0) => goal.start_check.as_ref(),
+        _ => turns.iter().find(|turn| Some(turn.number) == number).and_then(|turn| turn.check.as_ref()),
+    };
+    let no_check = || Error::Failed(format!("{id} has no check for {turn}; `lookout show {id}` lists its turns"));
+    let path = &check.ok_or_else(no_check)?.log;
+    let mut file = File::open(path).map_err(|error| match error.kind() {
+        std::io::ErrorKind::NotFound => Error::Failed(format!(
+            "the log of {turn} is no longer kept; a goal keeps its newest 100, for as long as `[logs]` in the config says"
+        )),
+        _ => Error::cannot(format_args!("read {}", path.display()))(error),
+    })?;
+    print_new(&goal, path, &mut file, printer);
     Ok(())
 }
 

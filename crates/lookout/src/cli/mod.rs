@@ -3,8 +3,10 @@
 mod args;
 mod assets;
 mod demo;
+mod diff;
 mod doctor;
 mod follow;
+mod summary;
 mod tables;
 mod top;
 
@@ -19,9 +21,10 @@ use lookout_hosts::{Offline, acp, caller, hook, pi};
 use lookout_protocol::{
     Client, Error, Home, Result,
     request::{Command, SetTarget},
+    turn::Span,
     view::{AgentView, GoalView, StatusView},
 };
-use lookout_ui::{page, style, terms::environment, tools};
+use lookout_ui::{page, style, terms::{Terms, environment}, tools};
 use serde::Serialize;
 use serde_json::json;
 
@@ -112,7 +115,17 @@ fn run(cli: Cli) -> Result<u8> {
             printer.print::<Vec<GoalView>>(&client.ask(Command::List { all })?, |goals| tables::goals(goals, all))
         }
         Verb::Show { goal } => printer.print(&client.ask(Command::Show { goal })?, page::whole),
-        Verb::Logs { goal, follow } => follow::logs(&client, goal, follow, printer)?,
+        Verb::Logs { goal, turn: Some(turn), .. } => follow::log_of_turn(&client, goal, turn, printer)?,
+        Verb::Logs { goal, follow, turn: None } => follow::logs(&client, goal, follow, printer)?,
+        Verb::Diff { goal, from, to, turn, stat } => {
+            diff::run(&client, goal, turn.map_or(Span::Between { from, to }, Span::Turn), stat, printer)?;
+        }
+        Verb::Restore { goal, to, dry_run } => {
+            // However long a large restore takes, its answer is waited for.
+            let restored = client.open(Command::Restore { goal, to, dry_run })?.next(None)?;
+            printer.print(&restored.ok_or_else(|| Error::Unavailable("the service does not answer".into()))?, page::restored);
+        }
+        Verb::Summary { goals, since } => summary::run(&client, goals, since, printer)?,
         Verb::Wait { goal, timeout } => {
             return follow::wait(&client, goal, timeout, printer, None);
         }
@@ -124,7 +137,7 @@ fn run(cli: Cli) -> Result<u8> {
             printer.print(&client.ask(Command::Report { kind, note })?, |goal| tools::reported(goal, kind));
         }
         Verb::Edit { goal, text, terms } => {
-            let options = Box::new(terms.into_options(text.map(read_text).transpose()?));
+            let options = options(terms, text)?;
             if *options == Options::default() {
                 return Err(Error::Usage(
                     "nothing to change; give a new text or an option, as `lookout edit --help` lists".into(),
@@ -135,7 +148,7 @@ fn run(cli: Cli) -> Result<u8> {
                 .print(&client.ask(Command::Edit { goal, options, environment })?, |goal| page::terms(goal, "changed"));
         }
         Verb::Set { agent, text, terms, upcoming, wait } => {
-            let options = Box::new(terms.into_options(Some(read_text(text)?)));
+            let options = options(terms, Some(text))?;
             Spec::default().with(&options).validate()?;
             let environment = environment(&options)?;
             let whom = if upcoming { SetTarget::Upcoming(Some(agent)) } else { SetTarget::Agent(agent) };
@@ -149,6 +162,16 @@ fn run(cli: Cli) -> Result<u8> {
         }
     }
     Ok(0)
+}
+
+/// On the command line, `--folder` is relative to the shell's folder.
+fn options(terms: Terms, text: Option<String>) -> Result<Box<Options>> {
+    let mut options = terms.into_options(text.map(read_text).transpose()?);
+    if let Some(folder) = &mut options.folder {
+        let absolute = std::path::absolute(&folder).map_err(|error| Error::Usage(format!("bad --folder: {error}")))?;
+        *folder = absolute.to_string_lossy().into();
+    }
+    Ok(Box::new(options))
 }
 
 fn read_text(text: String) -> Result<String> {

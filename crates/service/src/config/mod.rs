@@ -29,7 +29,7 @@ pub struct Config {
     pub max_parallel: usize,
     pub judge: Option<Judge>,
     pub notify: Option<String>,
-    /// How long the logs of ended goals are kept, and how many bytes of them.
+    /// How long the logs and snapshots of ended goals are kept, and how many bytes of them.
     pub keep_logs_for: Duration,
     pub keep_log_bytes: u64,
 }
@@ -70,6 +70,7 @@ struct Defaults {
     max_wait: Option<Length>,
     confirm: Option<u32>,
     stuck_after: Option<u32>,
+    plateau: Option<u32>,
     sandbox: Option<Sandbox>,
 }
 
@@ -154,6 +155,7 @@ fn defaults(table: Spanned<Defaults>) -> Result<Options, Fault> {
         max_wait: table.max_wait.map(|value| value.0),
         confirm: table.confirm,
         stuck_after: table.stuck_after,
+        plateau: table.plateau,
         sandbox: table.sandbox.map(|value| value.0),
         ..Options::default()
     };

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use lookout_core::{AgentId, GoalId, Money, Time, Tokens, TurnId, units};
+use lookout_core::{AgentId, GoalId, Money, Score, Time, Tokens, TurnId, units};
 
 /// `Self` is how a `T` is stored.
 pub(super) trait Record<T> {
@@ -103,6 +103,12 @@ record_scalar!(u64, Money, |amount: &Money| amount.nanodollars, |nanodollars| Mo
 record_scalar!(String, TurnId, TurnId::to_string, TurnId::from);
 record_scalar!(AgentIdRecord, AgentId, |id: &AgentId| AgentIdRecord(id.clone()), |id: AgentIdRecord| id.0);
 record_scalar!(GoalIdRecord, GoalId, |id: &GoalId| GoalIdRecord(*id), |id: GoalIdRecord| id.0);
+record_scalar!(ScoreRecord, Score, |score: &Score| ScoreRecord(*score), |score: ScoreRecord| score.0);
+
+/// Stored as a number.
+#[derive(serde::Serialize, serde::Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(super) struct ScoreRecord(#[cfg_attr(test, schemars(with = "f64"))] Score);
 
 /// Stored as `HOST:ID`, as users write it.
 #[derive(serde::Serialize, serde::Deserialize)]

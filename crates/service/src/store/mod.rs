@@ -7,6 +7,7 @@ mod hook;
 mod migrations;
 mod read;
 mod records;
+mod snapshots;
 
 use std::{
     cell::RefCell,
@@ -18,14 +19,14 @@ use std::{
     time::Duration,
 };
 
-use lookout_core::{AgentId, FinishedRound, GoalId, Spend, Step, environment::Environment};
+use lookout_core::{AgentId, FinishedRound, GoalId, SnapshotId, Spend, Step, environment::Environment};
 use lookout_evidence::Baseline;
 use lookout_protocol::Error;
 use rusqlite::{Connection, ErrorCode, OpenFlags, params};
 
 use self::{format::encode, migrations::FORMAT};
 
-pub(crate) use self::migrations::remove_old_backups;
+pub(crate) use self::{migrations::remove_old_backups, snapshots::RestoreMark};
 pub use self::{examine::Unreadable, hook::stop_matters};
 
 /// How long to wait for someone who is looking at the store with `sqlite3`.
@@ -91,6 +92,8 @@ pub(crate) struct Extras {
     pub client_cursor: Option<(AgentId, ClientCursor)>,
     pub environment: Option<(GoalId, Environment)>,
     pub baseline: Option<(GoalId, Baseline)>,
+    pub snapshot: Option<(GoalId, SnapshotId)>,
+    pub restore: Option<RestoreMark>,
 }
 
 /// How far a thin client has been heard: the last update that counted, and its agent's totals then.
@@ -188,6 +191,12 @@ impl Store {
             }
             if let Some((goal, baseline)) = &extras.baseline {
                 run("INSERT OR REPLACE INTO baselines VALUES (?, ?)", params![goal.0, encode(baseline)?])?;
+            }
+            if let Some((goal, id)) = &extras.snapshot {
+                run("INSERT OR IGNORE INTO snapshots VALUES (NULL, ?, ?)", params![goal.0, id])?;
+            }
+            if let Some(mark) = &extras.restore {
+                mark.save(&transaction)?;
             }
             for (id, agent) in &step.agents {
                 match agent {

@@ -3,7 +3,7 @@
 //! A record that cannot be read affects only itself: a listing logs it and goes on, and a query for that very record
 //! fails.
 
-use lookout_core::{Agent, AgentId, Goal, GoalId, HistoryEntry, Meta, StoredState, TurnRow, environment::Environment};
+use lookout_core::{Agent, AgentId, Goal, GoalId, HistoryEntry, Meta, StoredState, Time, TurnRow, environment::Environment};
 use lookout_evidence::Baseline;
 use lookout_hosts::Cursors;
 use rusqlite::{Params, Row, params, types::ValueRef};
@@ -135,6 +135,13 @@ impl Store {
             "SELECT 'g' || id, json FROM goals WHERE id IN (SELECT id FROM goals ORDER BY open DESC, id DESC LIMIT ?)
             ORDER BY open DESC, id DESC";
         self.readable(sql, [most])
+    }
+
+    /// The goals that are open or have changed since then, newest first.
+    pub(crate) fn recent_goals(&self, since: Time, most: u32) -> Result<Vec<Goal>, StoreError> {
+        let sql = "SELECT 'g' || id, json FROM goals WHERE open OR iif(json_valid(json), json ->> 'updated_at', 0) >= ?
+            ORDER BY id DESC LIMIT ?";
+        self.readable(sql, params![since.as_millis().cast_signed(), most])
     }
 
     pub(crate) fn history(&self, after: i64, most: u32) -> Result<Vec<(i64, HistoryEntry)>, StoreError> {

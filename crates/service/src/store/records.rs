@@ -10,7 +10,7 @@ use lookout_workspace::protect::Seal;
 
 use super::{
     ClientCursor,
-    convert::{AgentIdRecord, GoalIdRecord, Record, record_enum, record_struct},
+    convert::{AgentIdRecord, GoalIdRecord, Record, ScoreRecord, record_enum, record_struct},
 };
 
 record_struct!(MetaRecord for Meta { tag: String, last_goal: u32, last_message: u64, work_clock: u64 });
@@ -70,6 +70,7 @@ record_struct!(GoalRecord for Goal {
     phase: PhaseRecord,
     ledger: LedgerRecord,
     rules: RuleStateRecord,
+    measures: MeasuresRecord,
 });
 record_struct!(SpecRecord for Spec {
     text: String,
@@ -79,8 +80,16 @@ record_struct!(SpecRecord for Spec {
     protect: Vec<String>,
     env: Vec<String>,
     sandbox: SandboxChoiceRecord,
+    folder: Option<String>,
+    junit: Option<String>,
+    scoring: Option<ScoringRecord>,
+    target: Option<ScoreRecord>,
+    keep: KeepRecord,
     limits: LimitsRecord,
 });
+record_struct!(ScoringRecord for Scoring { command: String, aim: AimRecord });
+record_enum!(AimRecord for Aim { Minimize, Maximize });
+record_enum!(KeepRecord for Keep { Last, Best, Improvements });
 record_enum!(SandboxChoiceRecord for SandboxChoice { Agent, Workspace, None });
 record_struct!(LimitsRecord for Limits {
     check_timeout: u64,
@@ -93,6 +102,7 @@ record_struct!(LimitsRecord for Limits {
     max_wait: u64,
     confirm: u32,
     stuck_after: u32,
+    plateau: Option<u32>,
 });
 record_enum!(ActorRecord for Actor { Person, Agent(id: AgentIdRecord) });
 record_struct!(NoteRecord for Note { turn: u64, text: String });
@@ -103,10 +113,14 @@ record_enum!(PhaseRecord for Phase {
     Due,
     Checking { round: u64, puts_off_checks: bool },
     Judging { round: u64 },
+    Restoring { round: u64, best: BestRecord, then: AfterRestoreRecord },
     Sent { message: String, state: SendStateRecord },
     Waiting(wait: WaitRecord),
     Paused { reason: String, by: PausedByRecord },
     Ended { ending: EndingRecord, reason: String, at: u64 },
+});
+record_enum!(AfterRestoreRecord for AfterRestore {
+    End { ending: EndingRecord, reason: String }, Continue { text: String },
 });
 record_enum!(SendStateRecord for SendState {
     Queued, Retrying { why: String, until: u64 }, Stalled(why: String), Taken { until: u64 }, Ignored,
@@ -130,7 +144,9 @@ record_struct!(RuleStateRecord for RuleState {
     report: Option<ReportKindRecord>,
     last_turn: Option<LastTurnRecord>,
     row: Option<TurnRowRecord>,
+    row_is_closed: bool,
     progress: ProgressRecord,
+    shown: ShownRecord,
     errors_in_a_row: u32,
     usage_limits_in_a_row: u32,
     judge_faults_in_a_row: u32,
@@ -153,7 +169,27 @@ record_struct!(ProgressRecord for Progress {
     note_repeated: bool,
     said_the_same_and_changed_nothing: bool,
     turn_awaits_round: bool,
+    turns_since_best: u32,
+    turns_without_gain: u32,
+    last_output: Option<u64>,
+    asked_for_attention: bool,
 });
+record_struct!(ShownRecord for Shown { sent: Vec<u64>, offered: Vec<u64> });
+record_struct!(MeasuresRecord for Measures {
+    start: MeasureRecord,
+    start_check: Option<CheckSummaryRecord>,
+    best: Option<BestRecord>,
+    last: FindingsRecord,
+    before: FindingsRecord,
+    files: Option<String>,
+    unrecorded: Option<String>,
+});
+record_struct!(BestRecord for Best { turn: u32, measure: MeasureRecord });
+record_struct!(FindingsRecord for Findings { measure: MeasureRecord, failing: Option<Vec<String>>, is_void: bool });
+record_struct!(MeasureRecord for Measure {
+    snapshot: Option<String>, tests: Option<TestCountsRecord>, score: Option<ScoreRecord>,
+});
+record_struct!(TestCountsRecord for TestCounts { passed: Option<u64>, failed: u64, skipped: u64 });
 
 // What is kept beside a goal.
 
@@ -177,16 +213,30 @@ record_struct!(TurnRowRecord for TurnRow {
     cost: Option<u64>,
     check: Option<CheckSummaryRecord>,
     files_changed: Option<u64>,
+    base: Option<String>,
+    measure: MeasureRecord,
+    lines: Option<LineCountsRecord>,
 });
+record_struct!(LineCountsRecord for LineCounts { added: u64, removed: u64 });
 record_struct!(RoundRecord for Round { stages: Vec<StageResultRecord> });
 record_enum!(StageResultRecord for StageResult {
     Document { path: String },
+    Access,
+    Snapshot(snapshot: SnapshotResultRecord),
     Files(files: Option<FilesRecord>),
     Tampering(files: Vec<TamperingRecord>),
     Protected(violated: Vec<String>),
-    Checks { last: CheckRunRecord, idle_runners: Vec<String> },
+    Checks { last: CheckRunRecord, tests: Option<TestResultsRecord>, junit_fault: Option<String> },
+    Score { run: CheckRunRecord, value: Option<ScoreRecord> },
+    Unchanged(unchanged: bool),
     Judge(verdict: Option<JudgeVerdictRecord>),
 });
+record_struct!(SnapshotResultRecord for SnapshotResult {
+    id: Option<String>, unrecorded: Option<String>, lines: Option<LineCountsRecord>,
+});
+record_struct!(TestResultsRecord for TestResults {
+    runners: Vec<String>, counts: TestCountsRecord, complete: bool, last_summary_failed: bool, idle_runners: Vec<String>,
+} not_stored { failing });
 record_struct!(FilesRecord for Files { state: u64, changes: Option<ChangesRecord> });
 record_struct!(ChangesRecord for Changes { changed: u64, names: Vec<String>, deleted: u64 });
 record_struct!(TamperingRecord for Tampering { path: String, role: RoleRecord, appeared: bool });
@@ -223,5 +273,14 @@ record_struct!(NewsRecord for News {
     about: Option<AgentIdRecord>, status: String, line: String, reply: Option<String>, released_turn: Option<String>,
 });
 record_struct!(NoticeRecord for Notice {
-    name: Option<String>, status: StatusRecord, reason: String, done_when: String, warnings: Vec<String>, text: String,
+    kind: NoticeKindRecord,
+    name: Option<String>,
+    status: StatusRecord,
+    reason: String,
+    done_when: String,
+    warnings: Vec<String>,
+    text: String,
+    note: Option<String>,
+    folder: Option<String>,
 });
+record_enum!(NoticeKindRecord for NoticeKind { Ended, NeedsPerson, Attention });

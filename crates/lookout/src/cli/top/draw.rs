@@ -2,7 +2,7 @@
 
 use lookout_core::{Status, text, units};
 use lookout_protocol::view::{GoalView, TurnView};
-use lookout_ui::page;
+use lookout_ui::{page, results::Plotted};
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
@@ -15,6 +15,7 @@ use super::Board;
 
 const BAR_CELLS: usize = 8;
 const STRIP_TURNS: usize = 10;
+const CHART_TURNS: usize = 30;
 const MAX_TEXT_BYTES: usize = 400;
 const KEYS: &str = "↑↓ select   p pause   r resume   c clear   q quit";
 
@@ -79,7 +80,6 @@ pub(super) fn board(frame: &mut Frame<'_>, board: &mut Board) {
 
 fn row(goal: &GoalView) -> Row<'static> {
     let agent = goal.name.as_deref().or(goal.agent.as_ref().map(lookout_core::AgentId::as_str)).unwrap_or("(upcoming)");
-    let turns = goal.turn_log.as_deref().unwrap_or_default();
     let flag = if goal.warnings.is_empty() { "" } else { "!" };
     Row::new([
         Line::from(goal.id.to_string()),
@@ -87,9 +87,21 @@ fn row(goal: &GoalView) -> Row<'static> {
         Line::styled(format!("{}{flag}", goal.status), of_status(goal.status)),
         Line::from(format!("{}/{}", goal.budget_used.turns, goal.limits.max_turns)),
         bar(goal),
-        turns[turns.len().saturating_sub(STRIP_TURNS)..].iter().map(|turn| mark(turn, goal)).collect(),
+        strip(goal),
         Line::from(safe(&goal.done_when)),
     ])
+}
+
+/// The failing tests or the score over the latest turns, and their latest value. Without those, how each check ended.
+fn strip(goal: &GoalView) -> Line<'static> {
+    if let Some(plotted) = Plotted::of(goal) {
+        let last = plotted.text(goal.last).map(|value| format!(" {value}")).filter(|text| text.len() < STRIP_TURNS - 2);
+        let last = last.unwrap_or_default();
+        let chart = Span::styled(plotted.chart(goal, STRIP_TURNS - last.len()), coloured(Color::Cyan));
+        return Line::from(vec![chart, last.into()]);
+    }
+    let turns = goal.turn_log.as_deref().unwrap_or_default();
+    turns[turns.len().saturating_sub(STRIP_TURNS)..].iter().map(|turn| mark(turn, goal)).collect()
 }
 
 /// The budget that is nearest to being spent.
@@ -133,6 +145,10 @@ fn selected(frame: &mut Frame<'_>, area: Rect, goal: &GoalView, output: &str) {
         ]),
         Line::from(page::used(goal)),
     ];
+    if let Some(plotted) = Plotted::of(goal) {
+        let label = plotted.label().to_lowercase();
+        lines.push(Line::from(format!("{label}: {} {}", plotted.chart(goal, CHART_TURNS), plotted.course(goal))));
+    }
     lines.extend(
         goal.warnings
             .iter()

@@ -4,6 +4,7 @@
 //! format or the new one.
 
 mod format_2;
+mod format_3;
 
 use std::{
     fs::{self, File},
@@ -28,9 +29,10 @@ struct Migration {
     rewrite: fn(table: &str, row: &mut Value) -> Option<()>,
 }
 
-const MIGRATIONS: [Migration; 2] = [
+const MIGRATIONS: [Migration; 3] = [
     Migration { sql: FORMAT_1, rewrite: |_, _| Some(()) },
     Migration { sql: format_2::SQL, rewrite: format_2::rewrite },
+    Migration { sql: format_3::SQL, rewrite: format_3::rewrite },
 ];
 
 /// The format that this version writes.

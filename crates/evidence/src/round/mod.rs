@@ -1,0 +1,190 @@
+//! Runs the stages of one round, in the order that the core gives. Every call blocks.
+
+mod commands;
+mod files;
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use lookout_check::{Cancel, Error, Sandbox};
+use lookout_core::{Plan, Round, RoundError, RoundFault, Stage, StageResult};
+use lookout_workspace::{
+    Deadline, Index, private, protect,
+    snapshot::{Recorded, Snapshots},
+    walk::Listing,
+};
+
+use crate::{Baseline, Folder, access, logs::RoundLog};
+
+const DOCUMENT: &str = "goal.md";
+
+/// What a round needs besides its plan.
+pub struct Setting {
+    pub goal_dir: PathBuf,
+    pub lock: PathBuf,
+    pub tag: String,
+    pub env: BTreeMap<String, String>,
+    pub baseline: Option<Baseline>,
+    pub sandbox: Sandbox,
+    pub snapshots: Arc<Snapshots>,
+}
+
+/// A round that was not cancelled.
+pub struct Done {
+    pub result: Result<Round, RoundError>,
+    /// Taken before the checks if the setting had none. It protects no files.
+    pub new_baseline: Option<Baseline>,
+    /// Keep this until the result has been saved, or a collection could take the snapshot.
+    pub snapshot: Option<Recorded>,
+}
+
+/// `None` if cancelled. The next round then sees this one's changes too.
+pub fn run(plan: &Plan, setting: &Setting, cancel: &Cancel) -> Option<Done> {
+    let is_cancelled = || cancel.is_cancelled();
+    let mut runner = Runner {
+        plan,
+        setting,
+        cancel,
+        is_cancelled: &is_cancelled,
+        began: SystemTime::now(),
+        folder: plan.folder.as_deref().map(|path| Folder::new(Path::new(path), &setting.goal_dir, &setting.snapshots)),
+        log: None,
+        snapshot: None,
+        listing: None,
+        index: None,
+        new_baseline: None,
+    };
+    let result = runner.run_stages();
+    if let Some(log) = runner.log {
+        log.finish();
+    }
+    let result = match result {
+        Ok(round) => Ok(round),
+        Err(Halt::Failed(error)) => Err(error),
+        Err(Halt::Cancelled) => return None,
+    };
+    Some(Done { result, new_baseline: runner.new_baseline, snapshot: runner.snapshot })
+}
+
+/// Why a round stopped before its last stage.
+enum Halt {
+    Cancelled,
+    Failed(RoundError),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(cannot_start(&error))
+    }
+}
+
+pub(crate) fn cannot_start(error: &Error) -> RoundError {
+    let fault = match error {
+        Error::FolderGone(_) => RoundFault::FolderGone,
+        Error::ProgramMissing(_) => RoundFault::ProgramMissing,
+        Error::Sandbox(_) => RoundFault::SandboxUnavailable,
+        Error::System(_) => RoundFault::NoProcess,
+    };
+    fault.because(error)
+}
+
+/// A round that is under way, with what its earlier stages left for later ones.
+struct Runner<'a> {
+    plan: &'a Plan,
+    setting: &'a Setting,
+    cancel: &'a Cancel,
+    is_cancelled: &'a (dyn Fn() -> bool + Sync),
+    began: SystemTime,
+    folder: Option<Folder<'a>>,
+    /// Made when the first command runs.
+    log: Option<RoundLog>,
+    snapshot: Option<Recorded>,
+    listing: Option<Listing>,
+    index: Option<Index>,
+    new_baseline: Option<Baseline>,
+}
+
+impl Runner<'_> {
+    fn run_stages(&mut self) -> Result<Round, Halt> {
+        let goal_dir = &self.setting.goal_dir;
+        private::create_folder(goal_dir).map_err(|error| self.cannot_write(&error))?;
+        if let Some(locks) = self.setting.lock.parent() {
+            private::create_folder(locks).map_err(|error| self.cannot_write(&error))?;
+        }
+        let mut round = Round::default();
+        for stage in self.plan.stages() {
+            if !round.needs(stage) {
+                continue;
+            }
+            let result = match stage {
+                Stage::Document => self.write_document(),
+                Stage::Access => self.prove_access(),
+                Stage::Snapshot => self.take_snapshot(),
+                Stage::Files => Ok(self.look_at_files()),
+                Stage::Tampering => self.look_for_tampering(),
+                Stage::Protected => self.compare_protected(),
+                Stage::Checks => self.run_checks(),
+                Stage::Score => self.measure_score(),
+                Stage::Unchanged => self.compare_with_base(),
+            };
+            self.stop_if_cancelled()?;
+            round.stages.push(result?);
+        }
+        self.save_index();
+        self.stop_if_cancelled()?;
+        Ok(round)
+    }
+
+    fn cannot_write(&self, error: &io::Error) -> Halt {
+        Halt::Failed(RoundFault::OwnFiles.because(format!("{}: {error}", self.setting.goal_dir.display())))
+    }
+
+    fn folder(&self) -> Result<&Folder<'_>, Halt> {
+        let unknown = || Halt::Failed(RoundFault::FolderUnknown.because("the host has not said where the agent works"));
+        self.folder.as_ref().ok_or_else(unknown)
+    }
+
+    fn write_document(&self) -> Result<StageResult, Halt> {
+        let path = self.setting.goal_dir.join(DOCUMENT);
+        let text = self.plan.document.as_deref().unwrap_or_default();
+        let written = private::create_file(&path).and_then(|mut file| file.write_all(text.as_bytes()));
+        written.map_err(|error| self.cannot_write(&error))?;
+        Ok(StageResult::Document { path: path.to_string_lossy().into() })
+    }
+
+    fn prove_access(&self) -> Result<StageResult, Halt> {
+        let Setting { sandbox, tag, .. } = self.setting;
+        access::prove(&self.folder()?.root, sandbox.clone(), tag, self.cancel).map_err(Halt::Failed)?;
+        Ok(StageResult::Access)
+    }
+
+    fn look_for_tampering(&mut self) -> Result<StageResult, Halt> {
+        let root = &self.folder()?.root;
+        if let Some(baseline) = &self.setting.baseline {
+            return Ok(StageResult::Tampering(baseline.tampering(root, self.listing.as_ref())));
+        }
+        if root.is_dir() {
+            let commands: Vec<&String> = self.plan.checks.iter().chain(&self.plan.score).collect();
+            self.new_baseline = Some(Baseline::take(root, self.listing.as_ref(), &commands));
+        }
+        Ok(StageResult::Tampering(Vec::new()))
+    }
+
+    fn compare_protected(&self) -> Result<StageResult, Halt> {
+        let Some(baseline) = &self.setting.baseline else { return Ok(StageResult::Protected(Vec::new())) };
+        Ok(StageResult::Protected(protect::violated(&self.folder()?.root, &baseline.protected).into_iter().collect()))
+    }
+
+    fn deadline(&self, time: Duration) -> Deadline<'_> {
+        Deadline::after(time).or_when(self.is_cancelled)
+    }
+
+    fn stop_if_cancelled(&self) -> Result<(), Halt> {
+        if self.cancel.is_cancelled() { Err(Halt::Cancelled) } else { Ok(()) }
+    }
+}

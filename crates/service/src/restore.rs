@@ -1,0 +1,161 @@
+//! Restores a goal's folder, for a person or for `--keep`. The state that it replaces is saved before any file changes.
+
+use std::{
+    path::{Path, PathBuf},
+    rc::Rc,
+    sync::mpsc,
+};
+
+use lookout_core::{
+    AgentId, AgentState, Caller, Engine, Goal, GoalId, Refusal, RestoreFailure, RoundNumber, SnapshotId, naming::Candidate,
+};
+use lookout_evidence::{
+    Folder,
+    restore::{Choice, Restored},
+};
+use lookout_protocol::{
+    Error, Result,
+    turn::RestorePoint,
+    view::{LeftAloneView, RestoreView},
+};
+use lookout_workspace::snapshot::Change;
+use tokio::{sync::oneshot, task::spawn_blocking};
+
+use crate::{crash, state::Service, store::RestoreMark};
+
+const SHORT_COMMIT_CHARS: usize = 10;
+
+impl Service {
+    pub(crate) async fn restore(
+        self: &Rc<Self>,
+        caller: &Caller,
+        goal: Goal,
+        point: RestorePoint,
+        dry_run: bool,
+    ) -> Result<RestoreView> {
+        let id = goal.id;
+        let may_restore = |engine: &Engine| engine.may_restore(caller, engine.open_goal(id).unwrap_or(&goal));
+        self.engine(may_restore)?;
+        let (turn, snapshot) = self.restore_point(&goal, point)?;
+        if let Some(agent) = self.agent_at_work(&goal).await {
+            return Err(Error::Failed(format!(
+                "{agent} is in a turn in that folder; wait for the turn to end or interrupt it, and then try again"
+            )));
+        }
+        let is_borrowed = turn == Some(0) && goal.spec.folder.is_some();
+        let stands_for = if is_borrowed { goal.measures.last.measure.snapshot.clone() } else { None };
+        let choice = Choice { snapshot: snapshot.clone(), stands_for, dry_run };
+        let restored = self.restore_files(&goal, choice, may_restore).await.map_err(Error::cannot("restore"))?;
+        if !dry_run {
+            self.control(id, |engine, extras| {
+                extras.restore = Some(RestoreMark::Finished(id));
+                extras.snapshot = Some((id, snapshot.clone()));
+                engine.restored(id, snapshot);
+                Ok(())
+            })?;
+        }
+        Ok(view(id, turn, dry_run, restored))
+    }
+
+    /// Carries out a restore that the core has asked for.
+    pub(crate) async fn keep_best(self: Rc<Self>, id: GoalId, round: RoundNumber, snapshot: SnapshotId) {
+        let Some(goal) = self.engine(|engine| engine.open_goal(id).cloned()) else { return };
+        let result = match self.agent_at_work(&goal).await {
+            Some(agent) => Err(RestoreFailure::Skipped(format!("{agent} is in a turn in that folder"))),
+            None => {
+                let choice = Choice { snapshot, stands_for: None, dry_run: false };
+                self.restore_files(&goal, choice, |_| Ok(())).await.map_err(RestoreFailure::Failed)
+            }
+        };
+        // A failure to save is logged by the step, and the restore runs again afterwards.
+        let _ = self.step(|engine, extras| {
+            if result.is_ok() {
+                extras.restore = Some(RestoreMark::Finished(id));
+            }
+            let left_alone = |restored: Restored| restored.left_alone.iter().map(|(path, _)| text(path)).collect();
+            engine.restore_ended(id, round, result.map(left_alone));
+        });
+    }
+
+    /// An agent that is in a turn in the goal's folder, or in one inside it.
+    async fn agent_at_work(&self, goal: &Goal) -> Option<AgentId> {
+        let is_busy = |agent: &Candidate| matches!(agent.state, AgentState::Busy | AgentState::Approval);
+        let works_in = |agent: Candidate| {
+            let of_goal = match agent.goal {
+                Some(open) => self.engine(|engine| engine.open_goal(open)?.spec.folder.clone()),
+                None if goal.agent.as_ref() == Some(&agent.id) => goal.spec.folder.clone(),
+                None => None,
+            };
+            Some((agent.id, PathBuf::from(of_goal.or(agent.folder)?)))
+        };
+        let busy: Vec<(AgentId, PathBuf)> = self.agents().await.into_iter().filter(is_busy).filter_map(works_in).collect();
+        let folder = PathBuf::from(goal.folder.as_ref()?);
+        let search = move || {
+            let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
+            let folder = real(folder);
+            busy.into_iter().find_map(|(agent, path)| real(path).starts_with(&folder).then_some(agent))
+        };
+        spawn_blocking(search).await.ok()?
+    }
+
+    /// `may_go_on` is asked again at the last moment. If this future is dropped before then, no file changes.
+    async fn restore_files(
+        self: &Rc<Self>,
+        goal: &Goal,
+        choice: Choice,
+        may_go_on: impl Fn(&Engine) -> Result<(), Refusal>,
+    ) -> Result<Restored, String> {
+        let folder = goal.folder.clone().ok_or("the goal's folder is not known")?;
+        let (snapshots, goal_dir) = (self.snapshots.clone(), self.home.goal_folder(goal.id));
+        let only_restore = self.restoring.clone().lock_owned().await;
+        let (tell_present, present) = oneshot::channel();
+        let (answer, answered) = mpsc::channel();
+        let work = spawn_blocking(move || {
+            let _only_restore = only_restore;
+            Folder::new(Path::new(&folder), &goal_dir, &snapshots).restore(&choice, |present| {
+                let called_off = || "it was called off".to_owned();
+                tell_present.send(present.to_owned()).map_err(|_| called_off())?;
+                answered.recv().map_err(|_| called_off())?
+            })
+        });
+        if let Ok(present) = present.await {
+            let saved = self.engine(may_go_on).map_err(Error::from);
+            let saved = saved.and_then(|()| self.step(|_, extras| extras.restore = Some(RestoreMark::Begun(goal.id, present))));
+            crash::point("before-restore");
+            // The thread waits for this answer, so it is there to take it.
+            let _ = answer.send(saved.map_err(|error| error.to_string()));
+        }
+        let restored = work.await.map_err(|error| error.to_string())?.map_err(|error| error.to_string());
+        crash::point("after-restore");
+        restored
+    }
+}
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into()
+}
+
+fn view(goal: GoalId, turn: Option<u32>, dry_run: bool, restored: Restored) -> RestoreView {
+    let paths = |had_file: bool, has_file: bool| -> Vec<String> {
+        let fits = |change: &&Change| (change.old.is_some(), change.new.is_some()) == (had_file, has_file);
+        restored.changes.iter().filter(fits).map(|change| text(&change.path)).collect()
+    };
+    let head_moved = restored.head_moved.as_ref().map(|(then, now)| {
+        format!(
+            "HEAD has moved since then, from {then:.SHORT_COMMIT_CHARS$} to {now:.SHORT_COMMIT_CHARS$}; \
+             the commits stay, so `git status` shows the restore as changes"
+        )
+    });
+    let left_alone = restored.left_alone.iter();
+    RestoreView {
+        goal,
+        turn,
+        folder: text(&restored.folder),
+        dry_run,
+        changed: paths(true, true),
+        created: paths(false, true),
+        removed: paths(true, false),
+        left_alone: left_alone.map(|(path, why)| LeftAloneView { path: text(path), reason: why.to_string() }).collect(),
+        warnings: head_moved.into_iter().chain(restored.unrecorded).collect(),
+    }
+}

@@ -1,0 +1,210 @@
+//! `set` and `edit`: the commands that have to look at a folder before the core can take them.
+
+use std::{
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+use lookout_core::{
+    AgentId, Caller, CheckSandbox, Goal, GoalId, Options, Refusal, SandboxChoice, Spec, Target, environment::Environment,
+};
+use lookout_evidence::{Folder, access};
+use lookout_protocol::{
+    Error, Result,
+    request::{Identity, SetTarget},
+    view::GoalView,
+};
+use lookout_workspace::glob::Glob;
+use tokio::task::spawn_blocking;
+
+use crate::{effects::cancellable, state::Service};
+
+/// The folder that a goal's first look is at.
+struct Place {
+    path: String,
+    /// It is the lead's, because the goal's own `--folder` does not exist yet.
+    is_borrowed: bool,
+}
+
+fn require_sandbox(spec: &Spec) -> Result<()> {
+    if spec.sandbox == SandboxChoice::Workspace {
+        let unavailable = |why| Error::Failed(format!("--sandbox workspace cannot be enforced on this system: {why}"));
+        lookout_check::workspace_sandbox_available().map_err(unavailable)?;
+    }
+    Ok(())
+}
+
+fn require_glob(options: &Options) -> Result<()> {
+    match options.junit.as_deref().map(Glob::new) {
+        Some(Err(error)) => Err(Error::Usage(format!("--junit is malformed: {error}"))),
+        _ => Ok(()),
+    }
+}
+
+impl Service {
+    fn folder_of(&self, agent: Option<&AgentId>) -> Option<String> {
+        self.engine(|engine| engine.agent(agent?)?.folder().map(String::from))
+    }
+
+    /// Makes `--folder` absolute, and says whether it exists. Only an upcoming task's folder need not.
+    async fn resolve_folder(&self, options: &mut Options, from: Option<&AgentId>, is_upcoming: bool) -> Result<bool> {
+        let Some(given) = options.folder.clone().filter(|folder| !folder.trim().is_empty()) else { return Ok(true) };
+        let path = PathBuf::from(self.folder_of(from).unwrap_or_default()).join(&given);
+        if path.is_relative() {
+            return Err(Error::Failed(format!("the agent's folder is not known yet, so give --folder {given} in full")));
+        }
+        let resolve = move || match path.canonicalize() {
+            Ok(real) if real.is_dir() => Ok((real, true)),
+            Err(error) if is_upcoming && error.kind() == std::io::ErrorKind::NotFound => Ok((path, false)),
+            _ => Err(Error::Failed(format!("--folder {} is not a folder; create it first", path.display()))),
+        };
+        let (path, exists) = spawn_blocking(resolve).await.map_err(Error::cannot("read --folder"))??;
+        let text = path.to_str().ok_or_else(|| Error::Failed(format!("--folder {given} leads to a path that is not UTF-8")))?;
+        options.folder = Some(text.into());
+        Ok(exists)
+    }
+
+    /// Refuses an agent's `--folder` that `worker` could not write. Every round asks again.
+    async fn require_access(&self, caller: &Caller, worker: Option<&AgentId>, folder: Option<&str>) -> Result<()> {
+        let (Caller::Agent(_), Some(worker), Some(folder)) = (caller, worker, folder) else { return Ok(()) };
+        let own_folder = self.folder_of(Some(worker));
+        let Some(state) = self.engine(|engine| engine.sandbox_of(worker).map(String::from)) else { return Ok(()) };
+        if own_folder.as_deref() == Some(folder) {
+            return Ok(());
+        }
+        let refuse = |why: String| Error::Failed(format!("--folder cannot be used: {why}"));
+        let sandbox = self.sandbox_for(worker, &CheckSandbox::Host(state), own_folder).await;
+        let sandbox = sandbox.map_err(|error| refuse(error.detail))?.ok_or_else(|| refuse("its host has stopped".into()))?;
+        let (folder, tag) = (PathBuf::from(folder), self.check_tag());
+        let proven = cancellable(move |cancel| access::prove(&folder, sandbox, &tag, cancel)).await.map_err(refuse)?;
+        proven.map_err(|error| refuse(error.detail))
+    }
+
+    /// Reads a workspace off the service's loop. Nothing is known of one that the host has not named yet.
+    async fn look_at<T: Send + 'static>(
+        &self,
+        place: Option<Place>,
+        spec: Spec,
+        look: fn(&Folder<'_>, &Spec) -> Result<T, String>,
+    ) -> Result<Option<T>> {
+        // The goal may have no number yet, and only the folders above its own matter here.
+        let (snapshots, goal_dir) = (self.snapshots.clone(), self.home.goal_folder(GoalId(0)));
+        let looked = spawn_blocking(move || match place.filter(|place| Path::new(&place.path).is_dir()) {
+            Some(Place { path, is_borrowed }) => {
+                let folder = Folder::new(Path::new(&path), &goal_dir, &snapshots);
+                look(&if is_borrowed { folder.borrowed() } else { folder }, &spec).map(Some)
+            }
+            None if spec.protect.is_empty() => Ok(None),
+            None => Err("--protect needs the agent's folder, which is not known or does not exist yet; \
+                         set the goal after its first turn"
+                .into()),
+        });
+        looked.await.map_err(Error::cannot("read the agent's folder"))?.map_err(Error::Failed)
+    }
+
+    pub(crate) async fn set(
+        self: &Rc<Self>,
+        caller: &Caller,
+        identity: &Identity,
+        whom: SetTarget,
+        mut options: Options,
+        environment: Environment,
+    ) -> Result<GoalView> {
+        // An upcoming task starts in its lead's folder, on its lead's host.
+        let (target, model) = match whom {
+            SetTarget::Agent(asked) => {
+                let agent = self.find_agent(&asked, caller, identity).await?;
+                (Target::Agent(agent.clone()), Some(agent))
+            }
+            SetTarget::Upcoming(name) => (Target::Upcoming(name), caller.agent().cloned()),
+        };
+        let is_upcoming = matches!(target, Target::Upcoming(_));
+        let folder_exists = self.resolve_folder(&mut options, caller.agent().or(model.as_ref()), is_upcoming).await?;
+        let host = model.as_ref().map_or("", |agent| agent.host());
+        let spec = self.engine(|engine| engine.spec_for(host, &self.config().defaults, &options));
+        if let Some(open) =
+            self.engine(|engine| engine.validate_set(caller, &target, &options, &spec))?.filter(|open| open.duplicate)
+        {
+            return Ok(GoalView { duplicate: Some(true), ..self.show(open.goal)? });
+        }
+        require_sandbox(&spec)?;
+        require_glob(&options)?;
+        let own_folder = if folder_exists { spec.folder.clone() } else { None };
+        self.require_access(caller, model.as_ref(), own_folder.as_deref()).await?;
+        let path = own_folder.or_else(|| self.folder_of(model.as_ref()));
+        let place = path.map(|path| Place { path, is_borrowed: !folder_exists });
+        let survey = self.look_at(place, spec.clone(), |folder, spec| folder.survey(spec)).await?;
+        let environment = self.environment_for(caller, environment)?;
+        // Turns that ended while the folder was read were not worked under this goal.
+        self.catch_up_with(host).await;
+        let set = self.step(|engine, extras| {
+            let set = engine.set(caller, &target, &options, spec, environment.withheld.clone())?;
+            if !set.duplicate {
+                extras.environment = Some((set.goal, environment));
+            }
+            if let Some(survey) = survey.as_ref().filter(|_| !set.duplicate) {
+                engine.starts_from(set.goal, survey.snapshot.clone());
+                extras.baseline = Some((set.goal, survey.baseline.clone()));
+                extras.snapshot = survey.snapshot.id.clone().map(|id| (set.goal, id));
+            }
+            Ok::<_, Refusal>(set)
+        })??;
+        if let Some(survey) = survey
+            && !set.duplicate
+        {
+            survey.keep_index(&self.home.goal_folder(set.goal));
+        }
+        Ok(GoalView { duplicate: Some(set.duplicate), ..self.show(set.goal)? })
+    }
+
+    /// An agent's goal runs in the environment that `setup` recorded for its host, where there is one.
+    fn environment_for(&self, caller: &Caller, own: Environment) -> Result<Environment> {
+        let Some(agent) = caller.agent() else { return Ok(own) };
+        let path = self.home.recorded_environment(agent.host());
+        let Ok(recorded) = std::fs::read(&path) else { return Ok(own) };
+        serde_json::from_slice(&recorded).map_err(|error| {
+            Error::Failed(format!("{} is damaged ({error}); run `lookout setup` again", path.display()))
+        })
+    }
+
+    pub(crate) async fn edit(
+        self: &Rc<Self>,
+        caller: &Caller,
+        goal: Goal,
+        mut options: Options,
+        environment: Option<Environment>,
+    ) -> Result<GoalView> {
+        let worker = goal.agent.as_ref().or(goal.lead.as_ref());
+        if self.resolve_folder(&mut options, caller.agent().or(worker), goal.agent.is_none()).await? {
+            self.require_access(caller, worker, options.folder.as_deref()).await?;
+        }
+        let spec = goal.spec.clone().with(&options);
+        let update = goal.spec.baseline_update(&spec);
+        if spec.sandbox != goal.spec.sandbox {
+            require_sandbox(&spec)?;
+        }
+        require_glob(&options)?;
+        let mut fresh = None;
+        if update.protect_anew || update.watch_new_scripts {
+            let place = match goal.agent {
+                Some(_) => spec.folder.clone().or(goal.folder.clone()).map(|path| Place { path, is_borrowed: false }),
+                None => self.folder_of(worker).map(|path| Place { path, is_borrowed: spec.folder.is_some() }),
+            };
+            // Files that are protected already keep the hashes that they had, and may be missing by now.
+            let protect = if update.protect_anew { spec.protect.clone() } else { Vec::new() };
+            fresh = self.look_at(place, Spec { protect, ..spec }, |folder, spec| folder.baseline(spec)).await?;
+        }
+        let old = self.store.baseline(goal.id)?;
+        let baseline = fresh.map(|fresh| match old {
+            Some(old) => old.edited(fresh, update),
+            None => fresh,
+        });
+        self.control(goal.id, |engine, extras| {
+            let withheld = environment.as_ref().map(|environment| environment.withheld.clone());
+            engine.edit(caller, goal.id, &options, withheld)?;
+            extras.environment = environment.map(|environment| (goal.id, environment));
+            extras.baseline = baseline.map(|baseline| (goal.id, baseline));
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! Format 3 keeps the evidence of each turn. An older goal has none: no snapshots, no test results and no score.
+
+use serde_json::{Value, json};
+
+use super::{set, take};
+
+pub(super) const SQL: &str = "
+    CREATE TABLE snapshots (sequence INTEGER PRIMARY KEY, goal INTEGER NOT NULL, id TEXT NOT NULL, UNIQUE (goal, id));
+    CREATE TABLE restores (
+        sequence INTEGER PRIMARY KEY, goal INTEGER NOT NULL, replaced TEXT NOT NULL, finished INTEGER NOT NULL
+    );
+    CREATE INDEX restores_by_goal ON restores (goal, sequence);
+";
+
+pub(super) fn rewrite(table: &str, row: &mut Value) -> Option<()> {
+    match table {
+        "goals" => goal(row),
+        "turns" => turn(row),
+        "rounds" => row.get_mut("stages")?.as_array_mut()?.iter_mut().try_for_each(stage),
+        "outbox" => row.pointer_mut("/body/notice").map_or(Some(()), notice),
+        _ => Some(()),
+    }
+}
+
+/// Gives an object each field of `fields`.
+fn add(object: &mut Value, fields: Value) -> Option<()> {
+    fields.as_object()?.iter().try_for_each(|(name, value)| set(object, name, value.clone()))
+}
+
+fn no_measure() -> Value {
+    json!({"snapshot": null, "tests": null, "score": null})
+}
+
+fn goal(goal: &mut Value) -> Option<()> {
+    let spec = goal.get_mut("spec")?;
+    add(spec, json!({"folder": null, "junit": null, "scoring": null, "target": null, "keep": "last"}))?;
+    set(spec.get_mut("limits")?, "plateau", Value::Null)?;
+
+    let rules = goal.get_mut("rules")?;
+    add(rules, json!({"row_is_closed": false, "shown": {"sent": [], "offered": []}}))?;
+    add(
+        rules.get_mut("progress")?,
+        json!({"turns_since_best": 0, "turns_without_gain": 0, "last_output": null, "asked_for_attention": false}),
+    )?;
+    let row = rules.get_mut("row")?;
+    if !row.is_null() {
+        turn(row)?;
+    }
+
+    let no_findings = json!({"measure": no_measure(), "failing": null, "is_void": false});
+    let measures = json!({
+        "start": no_measure(), "start_check": null, "best": null, "last": no_findings, "before": no_findings,
+        "files": null, "unrecorded": null,
+    });
+    set(goal, "measures", measures)
+}
+
+fn turn(row: &mut Value) -> Option<()> {
+    add(row, json!({"base": null, "measure": no_measure(), "lines": null}))
+}
+
+fn stage(stage: &mut Value) -> Option<()> {
+    let Some(checks) = stage.get_mut("checks") else { return Some(()) };
+    let idle_runners = take(checks, "idle_runners")?;
+    let tests = if idle_runners.as_array()?.is_empty() {
+        Value::Null
+    } else {
+        json!({
+            "runners": idle_runners, "counts": {"passed": null, "failed": 0, "skipped": 0}, "complete": false,
+            "last_summary_failed": false, "idle_runners": idle_runners,
+        })
+    };
+    add(checks, json!({"tests": tests, "junit_fault": null}))
+}
+
+fn notice(notice: &mut Value) -> Option<()> {
+    let is_open = matches!(notice.get("status")?.as_str()?, "active" | "waiting" | "paused");
+    add(notice, json!({"kind": if is_open { "needs_person" } else { "ended" }, "note": null, "folder": null}))
+}
