@@ -176,14 +176,16 @@ fn print_new(goal: &GoalView, path: &Path, file: &mut File, printer: Printer) ->
 pub(super) fn events(client: &Client, follow: bool, printer: Printer) -> Result<()> {
     const MAX_NAME_BYTES: usize = 60;
     let (mut after, mut wait) = (0, false);
+    let mut has_answered = false;
     loop {
         let events: Vec<EventView> = match client.ask(Command::Events { after, wait }) {
-            Err(Error::Unavailable(_)) if wait => {
+            Err(Error::Unavailable(_)) if follow && has_answered => {
                 std::thread::sleep(TICK);
                 continue;
             }
             events => events?,
         };
+        has_answered = true;
         for event in &events {
             let who = event.name.as_deref().or(event.agent.as_ref().map(lookout_core::AgentId::as_str)).unwrap_or("-");
             let written = match printer.json {
