@@ -1,14 +1,17 @@
-//! Boils a check's output down, line by line and in bounded memory, to what the rules need of it.
+//! Boils a check's output down, in bounded memory and time, to what the rules need of it.
 
-use std::{
-    collections::{HashSet, VecDeque},
-    sync::LazyLock,
-};
+use std::collections::{HashSet, VecDeque};
 
 use lookout_core::{Output, text};
-use regex::bytes::{Regex, RegexBuilder};
+use lookout_workspace::content::short_hash;
 
-use crate::tally::Tally;
+use crate::{
+    diagnostics::Diagnostics,
+    pattern::Pattern,
+    runners::{self, Runners},
+    skim::{Sink, Skimmer},
+    volatile,
+};
 
 const TAIL_LINES: usize = 60;
 const MAX_LINE_BYTES: usize = 1000;
@@ -17,42 +20,103 @@ const MAX_FAILURE_LINES: usize = 30;
 const CONTEXT_LINES: usize = 4;
 
 /// How compilers and test runners announce a failure.
-static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?x) ^error(\[\w+\])?: | :\ (fatal\ )?error\b | \bpanicked\ at\b | ^panic: | \bFAIL(ED|URE)?\b | ^E\ {3}
-        | ^Traceback\ \( | \b[A-Z]\w*(Error|Exception): | ^ERROR: | ^not\ ok\b | [Aa]ssertion.*\ failed | ^\s*(●|✕|×)\s",
-    )
-});
+static FAILURE: Pattern = Pattern::new(
+    r"(?x) ^error(\[\w+\])?: | :\ (fatal\ )?error\b | \bpanicked\ at\b | ^panic: | \bFAIL(ED|URE)?\b | ^E\ {3}
+    | ^Traceback\ \( | \b[A-Z]\w*(Error|Exception): | ^ERROR: | ^not\ ok\b | [Aa]ssertion.*\ failed | ^\s*(●|✕|×)\s",
+);
+/// The words by which such lines are found in the middle of a huge output. Each has at least four bytes.
+const FAILURE_WORDS: [&str; 10] =
+    ["error", "Error", "ERROR", "Exception", "panic", "FAIL", "Traceback", "not ok", "● ", "E   "];
 /// Words that noise has too. They are shown only where there is nothing better.
-static SUSPICIOUS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\b(error|fail|failed|failure|fatal|exception)\b"));
-/// What differs between two runs that found the same: times, durations, temporary paths, addresses and process ids.
-static VOLATILE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?x) \d{4}-\d\d-\d\d([T\ ]\d\d:\d\d(:\d\d)?([.,]\d+)?)? | (\ \()?\b\d?\d:\d\d:\d\d([.,]\d+)?\)?
-        | \b1\d{9}(\d{3}){0,3}(\.\d+)?\b | \bduration_ms:?\ [\d.]+
-        | \s*\(?\b(\d+(\.\d+)?\ ?(ns|us|µs|ms|s|secs?|seconds?|m|mins?|minutes?|h))+\b\)?
-        | (/tmp|/var/tmp|/var/folders)/\S+ | \S*/\.?tmp\.?\w{6,}\S* | \b0x([0-9a-f]{6,}\b|[0-9a-f]*\.\.\.)
-        | '\ \(\d+\) | \b(pid|PID)[\ =:]+\d+ | \b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b
-        # Go's cache, the order in which nextest's tests ended, and the padding around pytest's duration.
-        | \s*\(cached\) | \]\ \(\ *\d+/\d+\) | ={3,}
-        # The timings of jest and vitest, and what cargo happened to rebuild or wait for.
-        | ^Time:\ +\d.* | ^\ +Duration\ +\d.* | ^\ +(Compiling|Checking)\ \S+\ v\d.* | ^\ +Blocking\ waiting\ .*",
-    )
-});
+static SUSPICIOUS: Pattern = Pattern::new(r"(?i)\b(error|fail|failed|failure|fatal|exception)\b");
 
-pub(crate) fn pattern(source: &str) -> Regex {
-    RegexBuilder::new(source).unicode(false).build().expect("a literal pattern compiles")
+pub(crate) fn announces_failure(line: &str) -> bool {
+    FAILURE.matches(line)
 }
 
 /// Reads the output of one run of a check.
-#[derive(Default)]
+///
+/// Of a huge output, only the start, the end and the passages around failures and summaries are read. Its test results
+/// are then incomplete, and of the other lines only their number counts towards its fingerprint.
 pub struct OutputDigest {
+    skimmer: Skimmer,
+    findings: Findings,
+}
+
+impl Default for OutputDigest {
+    fn default() -> Self {
+        let words = FAILURE_WORDS.into_iter().chain(runners::key_words());
+        Self { skimmer: Skimmer::new(words), findings: Findings::default() }
+    }
+}
+
+impl OutputDigest {
+    /// Takes output as it was read, with its colour codes. A chunk may end anywhere.
+    pub fn push_bytes(&mut self, chunk: &[u8]) {
+        self.skimmer.push(chunk, &mut self.findings);
+    }
+
+    pub fn finish(self) -> Output {
+        let Self { skimmer, mut findings } = self;
+        skimmer.finish(&mut findings);
+        let excerpt = if findings.failures.lines.is_empty() { findings.suspicious } else { findings.failures };
+        Output {
+            lines: findings.lines,
+            tail: findings.tail.into(),
+            failures: excerpt.lines,
+            fingerprint: findings.fingerprint,
+            tests: findings.runners.finish(),
+            diagnostics: findings.diagnostics.finish(),
+        }
+    }
+}
+
+/// What the lines that were read have shown.
+#[derive(Default)]
+struct Findings {
     lines: u64,
     tail: VecDeque<String>,
     failures: Excerpt,
     suspicious: Excerpt,
     fingerprint: u64,
-    tally: Tally,
+    runners: Runners,
+    diagnostics: Diagnostics,
+}
+
+impl Sink for Findings {
+    fn line(&mut self, line: &str) {
+        self.failures.offer(self.lines, line, &FAILURE);
+        if self.failures.lines.is_empty() {
+            self.suspicious.offer(self.lines, line, &SUSPICIOUS);
+        }
+        self.runners.push(line);
+        // What a test prints may look like a compiler's error, but it is not one.
+        if self.runners.is_in_a_run() {
+            self.diagnostics.end();
+        } else {
+            self.diagnostics.push(line);
+        }
+        let steady = volatile::remove(line);
+        if !steady.is_empty() {
+            // A sum, because parallel tests report in any order.
+            self.fingerprint = self.fingerprint.wrapping_add(short_hash(&steady));
+        }
+        if self.tail.len() == TAIL_LINES {
+            self.tail.pop_front();
+        }
+        self.tail.push_back(text::clip_middle(line, MAX_LINE_BYTES).replace('\n', " "));
+        self.lines += 1;
+    }
+
+    fn gap(&mut self, lines: u64) {
+        self.lines += lines;
+        self.fingerprint = self.fingerprint.wrapping_add(lines);
+        self.tail.clear();
+        self.failures.context_left = 0;
+        self.suspicious.context_left = 0;
+        self.runners.note_gap();
+        self.diagnostics.end();
+    }
 }
 
 #[derive(Default)]
@@ -63,56 +127,21 @@ struct Excerpt {
 }
 
 impl Excerpt {
-    fn offer(&mut self, number: u64, line: &str, marker: &Regex) {
+    fn offer(&mut self, number: u64, line: &str, marker: &Pattern) {
         if self.lines.len() >= MAX_FAILURE_LINES || line.trim().is_empty() {
             return;
         }
         // Noise that repeats one alarming line with a new number must not crowd out the real failure.
         let shape = || text::fingerprint(&line.replace(|c: char| c.is_ascii_digit(), ""));
-        if marker.is_match(line.as_bytes()) && self.shapes.insert(shape()) {
+        if marker.matches(line) && self.shapes.insert(shape()) {
             self.context_left = CONTEXT_LINES + 1;
         }
         if self.context_left > 0 {
             self.context_left -= 1;
-            let at = marker.find(line.as_bytes()).map_or(0, |found| found.start());
+            let at = marker.find(line).unwrap_or(0);
             let from = if line.len() > MAX_LINE_BYTES { at.saturating_sub(MAX_LINE_BYTES / 4) } else { 0 };
             self.lines.push((number, text::clip(&line[line.floor_char_boundary(from)..], MAX_LINE_BYTES).into()));
         }
-    }
-}
-
-impl OutputDigest {
-    /// Takes one line, without its colour codes and its ending.
-    pub fn push(&mut self, line: &str) {
-        self.failures.offer(self.lines, line, &FAILURE);
-        if self.failures.lines.is_empty() {
-            self.suspicious.offer(self.lines, line, &SUSPICIOUS);
-        }
-        self.tally.push(line);
-        let steady = VOLATILE.replace_all(line.as_bytes(), b"".as_slice());
-        if !steady.is_empty() {
-            // A sum, because parallel tests report in any order.
-            self.fingerprint = self.fingerprint.wrapping_add(lookout_workspace::content::short_hash(&steady));
-        }
-        if self.tail.len() == TAIL_LINES {
-            self.tail.pop_front();
-        }
-        self.tail.push_back(text::clip_middle(line, MAX_LINE_BYTES).replace('\n', " "));
-        self.lines += 1;
-    }
-
-    /// The output, and the test runners in it that ran no test.
-    pub fn finish(self) -> (Output, Vec<String>) {
-        let failures = if self.failures.lines.is_empty() { self.suspicious.lines } else { self.failures.lines };
-        let output = Output {
-            lines: self.lines,
-            tail: self.tail.into(),
-            failures,
-            fingerprint: self.fingerprint,
-            tests: None,
-            diagnostics: Vec::new(),
-        };
-        (output, self.tally.idle_runners())
     }
 }
 
@@ -122,8 +151,8 @@ mod tests {
 
     fn digest(text: &str) -> Output {
         let mut digest = OutputDigest::default();
-        text.lines().for_each(|line| digest.push(line));
-        digest.finish().0
+        digest.push_bytes(text.as_bytes());
+        digest.finish()
     }
 
     #[test]
@@ -144,6 +173,9 @@ mod tests {
             ("===== 1 failed in 59.90s =====", "=== 1 failed in 61.02s (0:01:01) ==="),
             ("FAILED a - <Cart object at 0x7f52...", "FAILED a - <Cart object at 0x7fe0..."),
             ("  ✓ adds\nTime:  0.4 s", "  ✓ adds (1 ms)\nTime:  0.3 s, estimated 1 s"),
+            ("dial 127.0.0.1:40071, localhost:33333", "dial 127.0.0.1:39671, localhost:51234"),
+            ("Run options: --seed 50102", "Run options: --seed 7"),
+            ("Finished in 0.004s, 898.23 runs/s.", "Finished in 0.002s, 1702.5 runs/s."),
             ("a ok\nb FAILED", "b FAILED\na ok"),
         ] {
             assert_eq!(digest(first).fingerprint, digest(second).fingerprint, "{first}");
@@ -156,6 +188,7 @@ mod tests {
             ("5 failed", "4 failed"),
             ("src/a.rs:10:12", "src/a.rs:11:12"),
             ("a 1\nb 2", "a 2\nb 1"),
+            ("dial localhost:8080", "dial localhost:8081"),
             ("3 steps left", "2 steps left"),
         ] {
             assert_ne!(digest(first).fingerprint, digest(second).fingerprint, "{first}");

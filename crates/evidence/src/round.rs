@@ -7,7 +7,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use lookout_check::{Cancel, Ending, Error, Job, Lines, Sandbox, Standby};
+use lookout_check::{Cancel, Ending, Error, Job, Sandbox, Standby};
 use lookout_core::{
     Changes, CheckEnd, CheckRun, CheckSummary, Files, Plan, Round, RoundError, RoundFault, Stage, StageResult,
 };
@@ -189,10 +189,10 @@ impl Runner<'_> {
         loop {
             self.stop_if_cancelled()?;
             let (summary, digest) = self.run_check(&self.plan.checks[index], log)?;
-            let (output, idle) = digest.finish();
+            let output = digest.finish();
             let last = CheckRun { index, repeat, summary, output };
             if last.passed() {
-                idle_runners.extend(idle);
+                idle_runners.extend(last.output.tests.iter().flat_map(|tests| tests.idle_runners.clone()));
             }
             index = (index + 1) % self.plan.checks.len();
             repeat += u32::from(index == 0);
@@ -214,12 +214,11 @@ impl Runner<'_> {
         };
         let keeper = Standby::start(Some(&self.setting.tag))?;
         log.line(&format!("$ {script}"));
-        let (mut lines, mut digest) = (Lines::default(), OutputDigest::default());
+        let mut digest = OutputDigest::default();
         let finished = keeper.run(&job, self.cancel, &mut |bytes| {
             log.write(bytes);
-            lines.push(bytes, &mut |line| digest.push(line));
+            digest.push_bytes(bytes);
         });
-        lines.finish(&mut |line| digest.push(line));
         let finished = finished.inspect_err(|error| log.line(&format!("[lookout: {error}]")))?;
         log.note_ending(&finished);
         let end = match finished.ending {

@@ -1,71 +1,129 @@
-//! Reads the summaries of known test runners, to notice a pass that ran no test.
+//! Adds up the summaries and failing tests of one output, or of several checks.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::collections::HashSet;
 
-use regex::bytes::Regex;
+use lookout_core::{Problem, TestCounts, TestResults};
 
-use crate::excerpt::pattern;
+use crate::message::Message;
 
-/// A runner, a line of its, and whether that line shows that a test ran. The first match counts.
-const SUMMARIES: [(&str, &str, bool); 14] = [
-    ("cargo test", r"^test result: \w+\. 0 passed; 0 failed", false),
-    ("cargo test", r"^test result: \w+\. \d+ passed", true),
-    ("nextest", r"^\s*Summary \[.*\] 0 tests run", false),
-    ("nextest", r"^\s*Summary \[.*\] \d+(/\d+)? tests? run", true),
-    ("pytest", r"^(=+ )?(\d+ \w+, )*\d+ (passed|failed|xfailed|xpassed)\b.* in \d", true),
-    ("pytest", r"^(=+ )?(no tests ran|\S+ tests? collected.*|(\d+ (deselected|skipped|warnings?)(, )?)+) in \d", false),
-    (GO, r"^(ok|\?)\s+\S+\s.*\[no test(s to run| files)\]", false),
-    (GO, r"^ok\s+\S+\s+(\d+\.\d+s|\(cached\))", true),
-    ("jest", r"^Tests:\s.*\d+ (passed|failed)", true),
-    ("jest", r"^No tests found", false),
-    ("jest", r"^Tests:\s.*\d+ total", false),
-    ("vitest", r"^\s+Tests\s\s.*\d+ (passed|failed)", true),
-    ("vitest", r"^No test files found", false),
-    ("vitest", r"^\s+Tests\s\s+(no tests|\d+ (skipped|todo))", false),
-];
-const GO: &str = "go test";
-const UNITTEST: &str = "unittest";
+/// Tests that fail beyond these are counted but not named, and the results are then incomplete.
+pub(crate) const MAX_FAILING: usize = 1000;
 
-/// Nearly every line fails this one test, and so never meets the patterns above.
-static MAY_BE_SUMMARY: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^(test result|ok\s|\?\s|testing: |No test|Ran \d|OK \(|\s*Tests\b|\s*Summary |(=+ )?(no tests|[\d/]+ \w+).* in \d)",
-    )
-});
-static PATTERNS: LazyLock<Vec<Regex>> =
-    LazyLock::new(|| SUMMARIES.iter().map(|(_, source, _)| pattern(source)).collect());
-
+/// What the runners have reported so far.
 #[derive(Default)]
 pub(crate) struct Tally {
+    /// `None` until the first summary.
+    counts: Option<TestCounts>,
+    runners: Vec<Runner>,
+    failing: Vec<Problem>,
+    names: HashSet<String>,
+    /// How many of the counted failures are accounted for. A test that failed in two runs is named only once.
+    explained: u64,
+    incomplete: bool,
+    last_summary_failed: bool,
+}
+
+struct Runner {
+    name: String,
     /// One empty section beside a full one, as with cargo's doc-tests, is a run with tests.
-    ran: BTreeMap<&'static str, bool>,
-    /// unittest counts skipped tests as run, and says on a later line how many it skipped.
-    unittest_ran: Option<u64>,
-    /// Run without a package's name, go warns of an empty run on one line and gives a plain `ok` on a later one.
-    go_warned: bool,
+    ran_a_test: bool,
 }
 
 impl Tally {
-    pub(crate) fn push(&mut self, line: &str) {
-        if !MAY_BE_SUMMARY.is_match(line.as_bytes()) {
-            return;
-        }
-        let number = |prefix: &str, end: &str| line.strip_prefix(prefix)?.split_once(end)?.0.parse::<u64>().ok();
-        if let Some(ran) = number("Ran ", " test") {
-            self.unittest_ran = Some(self.unittest_ran.unwrap_or(0).saturating_add(ran));
-        } else if let Some(skipped) = number("OK (skipped=", ")") {
-            self.unittest_ran = self.unittest_ran.map(|ran| ran.saturating_sub(skipped));
-        } else if line == "testing: warning: no tests to run" {
-            self.go_warned = true;
-        } else if let Some(index) = PATTERNS.iter().position(|pattern| pattern.is_match(line.as_bytes())) {
-            let (runner, _, ran) = SUMMARIES[index];
-            let warned = runner == GO && std::mem::take(&mut self.go_warned);
-            *self.ran.entry(runner).or_default() |= ran && !warned;
+    pub(crate) fn summary(&mut self, runner: &str, counts: TestCounts) {
+        self.add_runner(runner, counts.passed != Some(0) || counts.failed > 0);
+        self.add_counts(counts);
+        self.last_summary_failed = counts.failed > 0;
+    }
+
+    /// Names one of the failures that a summary counts.
+    pub(crate) fn failure(&mut self, name: &str, message: Message) {
+        self.explain(1);
+        if self.failing.len() < MAX_FAILING {
+            self.add_problem(message.into_problem(name));
+        } else {
+            self.incomplete = true;
         }
     }
 
-    pub(crate) fn idle_runners(mut self) -> Vec<String> {
-        self.ran.extend(self.unittest_ran.map(|ran| (UNITTEST, ran > 0)));
-        self.ran.into_iter().filter(|(_, ran)| !ran).map(|(runner, _)| runner.into()).collect()
+    /// Accounts for counted failures that need no name, such as that of a test whose subtest failed.
+    pub(crate) fn explain(&mut self, failures: u64) {
+        self.explained = self.explained.saturating_add(failures);
     }
+
+    /// Some tests were not run, or not read.
+    pub(crate) fn mark_incomplete(&mut self) {
+        self.incomplete = true;
+    }
+
+    /// A runner that gives a summary for each package has ended by saying that one of them failed.
+    pub(crate) fn mark_run_failed(&mut self) {
+        self.last_summary_failed = true;
+    }
+
+    /// Adds results that came later.
+    pub(crate) fn append(&mut self, later: TestResults) {
+        for runner in &later.runners {
+            self.add_runner(runner, !later.idle_runners.contains(runner));
+        }
+        self.add_counts(later.counts);
+        self.explain(later.counts.failed);
+        for problem in later.failing {
+            self.add_problem(problem);
+        }
+        self.incomplete |= !later.complete;
+        self.last_summary_failed = later.last_summary_failed;
+    }
+
+    /// `None` if there was no summary.
+    pub(crate) fn finish(self) -> Option<TestResults> {
+        let counts = self.counts?;
+        let idle = self.runners.iter().filter(|runner| !runner.ran_a_test);
+        Some(TestResults {
+            idle_runners: idle.map(|runner| runner.name.clone()).collect(),
+            runners: self.runners.into_iter().map(|runner| runner.name).collect(),
+            counts,
+            failing: self.failing,
+            complete: !self.incomplete && self.explained >= counts.failed,
+            last_summary_failed: self.last_summary_failed,
+        })
+    }
+
+    fn add_runner(&mut self, name: &str, ran_a_test: bool) {
+        match self.runners.iter_mut().find(|runner| runner.name == name) {
+            Some(runner) => runner.ran_a_test |= ran_a_test,
+            None => self.runners.push(Runner { name: name.into(), ran_a_test }),
+        }
+    }
+
+    fn add_counts(&mut self, more: TestCounts) {
+        let sum = self.counts.get_or_insert(TestCounts { passed: Some(0), failed: 0, skipped: 0 });
+        sum.passed = match (sum.passed, more.passed) {
+            (Some(earlier), Some(later)) => Some(earlier.saturating_add(later)),
+            _ => None,
+        };
+        sum.failed = sum.failed.saturating_add(more.failed);
+        sum.skipped = sum.skipped.saturating_add(more.skipped);
+    }
+
+    fn add_problem(&mut self, problem: Problem) {
+        if self.names.contains(&problem.name) {
+            return;
+        }
+        if self.failing.len() < MAX_FAILING {
+            self.names.insert(problem.name.clone());
+            self.failing.push(problem);
+        } else {
+            self.incomplete = true;
+        }
+    }
+}
+
+/// The results of two checks together, as if one had printed both. The last summary is that of `later`, if it has one.
+pub fn add_results(earlier: Option<TestResults>, later: Option<TestResults>) -> Option<TestResults> {
+    let mut tally = Tally::default();
+    for results in [earlier, later].into_iter().flatten() {
+        tally.append(results);
+    }
+    tally.finish()
 }
