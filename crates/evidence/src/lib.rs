@@ -4,6 +4,7 @@ mod baseline;
 mod diagnostics;
 mod excerpt;
 pub mod judge;
+pub mod junit;
 mod logs;
 mod message;
 mod pattern;
