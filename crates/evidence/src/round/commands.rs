@@ -22,7 +22,7 @@ impl Runner<'_> {
             self.stop_if_cancelled()?;
             let run = CheckRun { index, repeat, ..self.run_command(&plan.checks[index], &mut |_| ())? };
             // Each time through the list runs the same tests, so only the latest time counts.
-            tests = runners::add(if index == 0 { None } else { tests }, run.output.tests.clone());
+            tests = add_results(if index == 0 { None } else { tests }, run.output.tests.clone());
             index = (index + 1) % plan.checks.len();
             repeat += u32::from(index == 0);
             if !run.passed() || repeat >= plan.repeats {
