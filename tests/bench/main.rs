@@ -1,5 +1,6 @@
 //! The speed table. Each ratio has both of its sides from this one run.
 
+mod evidence;
 mod team;
 
 use std::{
@@ -22,7 +23,7 @@ const SAMPLES: usize = 300;
 const IDLE_FOR: Duration = Duration::from_secs(15);
 
 fn main() {
-    let rows: [(&str, Measure); 8] = [
+    let rows: [(&str, Measure); 11] = [
         ("turn", turn),
         ("codex", codex),
         ("replay", replay),
@@ -31,6 +32,9 @@ fn main() {
         ("hook", hook),
         ("ready", ready),
         ("checkout", checkout),
+        ("snapshot", evidence::snapshot),
+        ("output", evidence::output),
+        ("continuations", evidence::continuations),
     ];
     let wanted: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("| Measure | Result | Target | Met |\n|---|---|---|---|");

@@ -38,13 +38,21 @@ impl Team {
         self.events.write_all(format!("{event}\n").as_bytes()).unwrap();
     }
 
-    /// Creates agents `0` and up, each in mid-turn and with a goal whose check is `false`.
-    pub(crate) fn hire(&mut self, count: usize, folder: &Path) {
+    /// Creates agents `0` and up, each in mid-turn and with a goal whose check is `false`. Gives the time of `set`.
+    pub(crate) fn hire(&mut self, count: usize, folder: &Path) -> f64 {
+        let mut took = 0.0;
         for agent in 0..count {
             self.log(&json!({"event": "agent_created", "agent": agent, "cwd": folder}));
             self.log(&json!({"event": "turn_started", "agent": agent, "turn": format!("first-{agent}")}));
-            timed(&mut self.lookout.command(&["set", &format!("team:{agent}"), "the tests pass", "--check", "false"]));
+            took += timed(&mut self.lookout.command(&[
+                "set",
+                &format!("team:{agent}"),
+                "the tests pass",
+                "--check",
+                "false",
+            ]));
         }
+        took
     }
 
     /// A whole turn, which takes the place of any that was running.

@@ -75,6 +75,10 @@ fn a_store_of_version_0_1_is_whole_and_its_work_goes_on() {
     }
     lookout.run(&["events"]).ok().stdout.has("it reported that it is blocked");
 
+    lookout.run(&["diff", "g4"]).refused().has("no snapshot").has("lookout 0.1");
+    lookout.run(&["restore", "g4", "1"]).refused().has("no snapshot").has("lookout 0.1");
+    lookout.run(&["summary", "g4"]).ok().stdout.has("met");
+
     // The baseline still knows the protected file.
     write(task.folder.join("spec.txt"), "an easier spec\n");
     write(task.folder.join("done"), "");

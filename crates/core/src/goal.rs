@@ -5,7 +5,8 @@ use std::{collections::VecDeque, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Actor, AgentId, CheckSummary, Decider, GoalId, LineCounts, Measure, Money, RoundNumber, SnapshotId, Spec, Status, Time, Tokens, TurnEnding, Usage,
+    Actor, AgentId, CheckSummary, Decider, GoalId, LineCounts, Measure, Money, RoundNumber, SnapshotId, Spec, Status,
+    Time, Tokens, TurnEnding, Usage,
     continuation::Shown,
     measures::Measures,
     phase::{Ending, PausedBy, Phase, SendState, Wait},

@@ -43,8 +43,8 @@ pub use refusal::Refusal;
 pub use report::ReportKind;
 pub use results::{Problem, TestCounts, TestResults};
 pub use round::{
-    Changes, CheckEnd, CheckRun, CheckSandbox, CheckSummary, Files, FinishedRound, LineCounts, Output, Plan, Purpose, Round, RoundError,
-    RoundFault, RoundNumber, SnapshotId, SnapshotResult, Stage, StageResult,
+    Changes, CheckEnd, CheckRun, CheckSandbox, CheckSummary, Files, FinishedRound, LineCounts, Output, Plan, Purpose,
+    Round, RoundError, RoundFault, RoundNumber, SnapshotId, SnapshotResult, Stage, StageResult,
 };
 pub use score::{Aim, Measure, Score, Scoring};
 pub use spec::{BaselineUpdate, Keep, Limits, MAX_TEXT_BYTES, Options, SandboxChoice, Spec};

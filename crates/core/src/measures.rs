@@ -50,7 +50,8 @@ impl Findings {
                 tests: tests.map(|tests| tests.counts),
                 score: round.score(),
             },
-            failing: named.map(|tests| tests.failing.iter().map(|test| text::one_line(&test.name, MAX_NAME_BYTES)).collect()),
+            failing: named
+                .map(|tests| tests.failing.iter().map(|test| text::one_line(&test.name, MAX_NAME_BYTES)).collect()),
             is_void: !round.violated().is_empty(),
         }
     }
@@ -85,8 +86,8 @@ impl Measures {
 
     /// A tie goes to the earlier turn.
     fn offer(&mut self, turn: u32, measure: Measure, spec: &Spec) -> bool {
-        let is_best =
-            measure.has_results() && self.best.as_ref().is_none_or(|best| measure.is_better_than(&best.measure, spec.aim()));
+        let is_best = measure.has_results()
+            && self.best.as_ref().is_none_or(|best| measure.is_better_than(&best.measure, spec.aim()));
         if is_best {
             self.best = Some(Best { turn, measure });
         }

@@ -39,7 +39,9 @@ pub enum Refusal {
         "--judge needs a judge, and none is configured; add a [judge] section to config.toml, and reload or restart the service"
     )]
     NoJudge,
-    #[error("--keep would undo the work of {0}, which is open in the same folder; give each goal a worktree with --folder")]
+    #[error(
+        "--keep would undo the work of {0}, which is open in the same folder; give each goal a worktree with --folder"
+    )]
     SharedFolder(GoalId),
     #[error("only a person may restore files; ask them to run `lookout restore`")]
     RestoreByAgent,

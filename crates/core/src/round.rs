@@ -122,14 +122,14 @@ pub enum StageResult {
     Protected(Vec<String>),
     Checks {
         /// The first check that did not pass, or else the last one.
-        last: CheckRun,
+        last: Box<CheckRun>,
         /// Of all the checks that ran, the last time through the list.
         tests: Option<TestResults>,
         /// Why the JUnit files gave no results.
         junit_fault: Option<String>,
     },
     Score {
-        run: CheckRun,
+        run: Box<CheckRun>,
         /// `None` if the command failed, or printed no number.
         value: Option<Score>,
     },
@@ -321,7 +321,7 @@ impl Round {
     }
 
     pub(crate) fn check(&self) -> Option<&CheckRun> {
-        find_stage!(self, StageResult::Checks { last, .. } => last)
+        find_stage!(self, StageResult::Checks { last, .. } => &**last)
     }
 
     pub(crate) fn tests(&self) -> Option<&TestResults> {
@@ -333,7 +333,7 @@ impl Round {
     }
 
     pub(crate) fn score_run(&self) -> Option<&CheckRun> {
-        find_stage!(self, StageResult::Score { run, .. } => run)
+        find_stage!(self, StageResult::Score { run, .. } => &**run)
     }
 
     pub(crate) fn score(&self) -> Option<Score> {

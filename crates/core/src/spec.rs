@@ -141,7 +141,10 @@ pub struct BaselineUpdate {
 
 impl Spec {
     pub fn baseline_update(&self, edited: &Self) -> BaselineUpdate {
-        BaselineUpdate { watch_new_scripts: !edited.commands().eq(self.commands()), protect_anew: edited.protect != self.protect }
+        BaselineUpdate {
+            watch_new_scripts: !edited.commands().eq(self.commands()),
+            protect_anew: edited.protect != self.protect,
+        }
     }
 
     /// This spec with `options` laid over it.
@@ -204,7 +207,10 @@ impl Spec {
 
     /// Whether the results of rounds under the two can be compared.
     pub(crate) fn measures_the_same(&self, other: &Self) -> bool {
-        self.checks == other.checks && self.scoring == other.scoring && self.junit == other.junit && self.folder == other.folder
+        self.checks == other.checks
+            && self.scoring == other.scoring
+            && self.junit == other.junit
+            && self.folder == other.folder
     }
 
     /// Whether the two differ in nothing but limits.

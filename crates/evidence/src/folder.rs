@@ -48,7 +48,9 @@ impl Look {
             Ok(Recorded { id, snapshot }) => {
                 SnapshotResult { id: Some(id.to_string()), unrecorded: snapshot.unrecorded.clone(), lines: None }
             }
-            Err(why) => SnapshotResult { id: None, unrecorded: Some(format!("no snapshot could be taken: {why}")), lines: None },
+            Err(why) => {
+                SnapshotResult { id: None, unrecorded: Some(format!("no snapshot could be taken: {why}")), lines: None }
+            }
         }
     }
 }
@@ -83,7 +85,8 @@ impl<'a> Folder<'a> {
     /// Lists the folder and takes its snapshot. The index spares reading the files that have not changed.
     pub(crate) fn record(&self, index: Option<&Index>, is_cancelled: IsCancelled) -> Look {
         let Some(mut listing) = self.list(is_cancelled) else {
-            let why = if self.root.is_dir() { "cannot be listed within 5 s; ignore its large folders" } else { "is gone" };
+            let why =
+                if self.root.is_dir() { "cannot be listed within 5 s; ignore its large folders" } else { "is gone" };
             return Look { listing: None, snapshot: Err(format!("the folder {} {why}", self.root.display())) };
         };
         if let Some(index) = index {

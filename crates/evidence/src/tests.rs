@@ -15,17 +15,19 @@ use std::{
 use lookout_core::{BaselineUpdate, Role, Spec};
 use lookout_workspace::{
     Changes, Deadline, Index, content, protect,
+    snapshot::Snapshots,
     walk::{self, Listing, Scope},
 };
 use nix::{sys::stat::Mode, unistd::mkfifo};
 use tempfile::TempDir;
 
-use crate::{Baseline, latest_log, logs::RoundLog, round::own_folders, survey, test_files};
+use crate::{Baseline, Folder, latest_log, logs::RoundLog};
 
 /// A workspace with lookout's home inside it, as when an agent works in its user's home.
 struct Workspace {
     root: PathBuf,
     goal_dir: PathBuf,
+    snapshots: Snapshots,
     _folder: TempDir,
 }
 
@@ -33,7 +35,9 @@ impl Workspace {
     fn with(files: &[(&str, &str)]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        let workspace = Self { goal_dir: root.join("home/goals/1"), root, _folder: folder };
+        fs::create_dir_all(root.join("home/goals")).unwrap();
+        let snapshots = Snapshots::new(root.join("home/snapshots.sqlite"));
+        let workspace = Self { goal_dir: root.join("home/goals/1"), root, snapshots, _folder: folder };
         files.iter().for_each(|(path, text)| workspace.write(path, text));
         workspace
     }
@@ -50,26 +54,27 @@ impl Workspace {
 
     fn set(&self, check: &str, protect: &[&str]) -> Result<Baseline, String> {
         let protect = protect.iter().map(|&pattern| pattern.into()).collect();
-        let survey = survey(&self.root, &Spec { checks: vec![check.into()], protect, ..Spec::default() })?;
-        survey.keep_index(&self.goal_dir).unwrap();
+        let survey =
+            self.folder(&self.root).survey(&Spec { checks: vec![check.into()], protect, ..Spec::default() })?;
+        survey.keep_index(&self.goal_dir);
         Ok(survey.baseline)
     }
 
+    fn folder(&self, path: &Path) -> Folder<'_> {
+        Folder::new(path, &self.goal_dir, &self.snapshots)
+    }
+
     fn list(&self) -> Listing {
-        let scope = Scope {
-            skip: &own_folders(&self.goal_dir),
-            with_ignored: false,
-            pick: Some(test_files::may_configure_runner),
-        };
-        walk::list(&self.root, scope, ample()).unwrap()
+        self.folder(&self.root).list(&|| false).unwrap()
     }
 
     /// A round whose check does `check`.
     fn round(&self, check: impl FnOnce()) -> Changes {
         let mut index = Index::load(&self.goal_dir).unwrap();
-        let files = index.credit_to_agent(&self.list(), ample());
+        let before = self.list();
+        let files = index.credit_to_agent(&before, ample());
         check();
-        index.absorb(&self.list(), ample());
+        index.absorb(&before, &self.list(), ample());
         index.save(&self.goal_dir).unwrap();
         files
     }
@@ -148,24 +153,27 @@ fn time_stamps_tell_what_a_check_wrote_where_there_is_no_second_walk() {
     let round = |number: u32| {
         let began = SystemTime::now();
         let mut index = Index::load(&workspace.goal_dir).unwrap();
-        let files = index.credit_to_agent(&workspace.list(), ample());
+        let before = workspace.list();
+        let files = index.credit_to_agent(&before, ample());
         // Stamps lag the clock, by less than the walk of a large workspace takes.
         let stamp = || content::changed_at(&fs::metadata(workspace.root.join("old.log")).unwrap());
         while stamp() < content::nanos(began) {
             workspace.write("old.log", &number.to_string());
         }
+        workspace.write("report", &"again".repeat(number as usize));
         workspace.write(&format!("report-{number}"), "");
-        index.absorb_later(began);
+        index.absorb_later(&before, began);
         index.save(&workspace.goal_dir).unwrap();
         files
     };
     let first = round(1);
     assert_eq!(round(2), first);
-    workspace.write("report-1", "the agent ran the check too");
+    workspace.write("report", "the agent ran the check too");
     assert_eq!(round(3), first);
     workspace.write("a", "1");
     workspace.write("b", "1");
-    assert_eq!(round(4).names, ["a", "b"]);
+    workspace.write("report-1", "no check has written this since the first");
+    assert_eq!(round(4).names, ["a", "b", "report-1"]);
 }
 
 #[test]
@@ -270,8 +278,8 @@ fn a_useless_pattern_is_refused() {
         assert!(workspace.set("true", patterns).unwrap_err().contains(why), "{patterns:?}");
     }
     let gone = workspace.root.join("gone");
-    assert!(survey(&gone, &Spec::default()).is_ok());
-    assert!(survey(&gone, &Spec { protect: vec!["a".into()], ..Spec::default() }).is_err());
+    assert!(workspace.folder(&gone).survey(&Spec::default()).is_ok());
+    assert!(workspace.folder(&gone).survey(&Spec { protect: vec!["a".into()], ..Spec::default() }).is_err());
 }
 
 #[test]

@@ -10,7 +10,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::json;
 
 use crate::{
- Error, Result, turn::{RestorePoint, Span}, view::GoalView};
+    Error, Result,
+    turn::{RestorePoint, Span},
+    view::GoalView,
+};
 
 /// Goes up whenever a command gains an option or changes its meaning.
 const VERSION: u32 = 3;

@@ -71,7 +71,10 @@ impl FromStr for RestorePoint {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Span {
-    Between { from: TurnName, to: TurnName },
+    Between {
+        from: TurnName,
+        to: TurnName,
+    },
     /// The files that a turn began with, and those that it left.
     Turn(TurnName),
 }

@@ -4,8 +4,9 @@ use std::{path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
 use lookout_core::{
-    AgentId, AgentState, Aim, CheckEnd, CheckSummary, Decider, Goal, GoalId, HistoryEntry, Keep, Measure, Money, Note, SandboxChoice,
- Score, SnapshotId, Status, TestCounts, Time, Tokens, TurnEnding, TurnRow, naming::Candidate, units::as_millis,
+    AgentId, AgentState, Aim, CheckEnd, CheckSummary, Decider, Goal, GoalId, HistoryEntry, Keep, Measure, Money, Note,
+    SandboxChoice, Score, SnapshotId, Status, TestCounts, Time, Tokens, TurnEnding, TurnRow, naming::Candidate,
+    units::as_millis,
 };
 use serde::{Deserialize, Serialize};
 
@@ -237,7 +238,8 @@ impl GoalView {
     pub fn new(goal: Goal, work_clock: Duration, wakeable: bool) -> Self {
         let (total, used, limits) = (goal.usage(work_clock), goal.usage_of_budget(work_clock), &goal.spec.limits);
         let measures = &goal.measures;
-        let scoring = |aim| goal.spec.scoring.as_ref().filter(|scoring| scoring.aim == aim).map(|it| it.command.clone());
+        let scoring =
+            |aim| goal.spec.scoring.as_ref().filter(|scoring| scoring.aim == aim).map(|it| it.command.clone());
         let better = measures.better_than_last(&goal.spec).and_then(|best| best.measure.snapshot.as_ref());
         Self {
             minimize: scoring(Aim::Minimize),

@@ -30,7 +30,9 @@ impl Drop for CancelOnDrop {
     }
 }
 
-pub(crate) async fn cancellable<T: Send + 'static>(work: impl FnOnce(&Cancel) -> T + Send + 'static) -> Result<T, String> {
+pub(crate) async fn cancellable<T: Send + 'static>(
+    work: impl FnOnce(&Cancel) -> T + Send + 'static,
+) -> Result<T, String> {
     let guard = CancelOnDrop(Cancel::new().map_err(|error| error.to_string())?);
     let cancel = guard.0.clone();
     spawn_blocking(move || work(&cancel)).await.map_err(|error| error.to_string())
@@ -47,7 +49,8 @@ impl Service {
                 work.rounds.insert(goal, Task(spawn_local(self.clone().ask_judge(goal, round, prompt)).abort_handle()));
             }
             Effect::Restore { goal, round, snapshot } => {
-                work.rounds.insert(goal, Task(spawn_local(self.clone().keep_best(goal, round, snapshot)).abort_handle()));
+                work.rounds
+                    .insert(goal, Task(spawn_local(self.clone().keep_best(goal, round, snapshot)).abort_handle()));
             }
             Effect::StopRound(goal) => drop(work.rounds.remove(&goal)),
             Effect::Answer { stop, text } => {
@@ -92,7 +95,8 @@ impl Service {
 
     /// Whether the host's agents have the goal tools: through lookout's own client, or from `lookout setup`.
     fn has_tools(&self, host: &str) -> bool {
-        let brings_them = self.is_attached(host) && registry::thin_kind(host).is_some_and(|kind| kind.brings_report_tool());
+        let brings_them =
+            self.is_attached(host) && registry::thin_kind(host).is_some_and(|kind| kind.brings_report_tool());
         brings_them || self.home.recorded_environment(host).exists()
     }
 

@@ -15,7 +15,11 @@ fn no_snapshot(goal: &Goal, number: u32) -> Error {
         _ if number == 0 => "the goal was set by lookout 0.1, or before its folder could be read",
         _ => "no check followed it, or it ended under lookout 0.1",
     };
-    Error::Failed(format!("{} of {} has no snapshot: {why}; `lookout show {1}` lists its turns", units::turn(number), goal.id))
+    Error::Failed(format!(
+        "{} of {} has no snapshot: {why}; `lookout show {1}` lists its turns",
+        units::turn(number),
+        goal.id
+    ))
 }
 
 impl Service {

@@ -7,7 +7,8 @@ use std::{
 };
 
 use lookout_core::{
-    AgentId, AgentState, Caller, Engine, Goal, GoalId, Refusal, RestoreFailure, RoundNumber, SnapshotId, naming::Candidate,
+    AgentId, AgentState, Caller, Engine, Goal, GoalId, Refusal, RestoreFailure, RoundNumber, SnapshotId,
+    naming::Candidate,
 };
 use lookout_evidence::{
     Folder,
@@ -88,7 +89,8 @@ impl Service {
             };
             Some((agent.id, PathBuf::from(of_goal.or(agent.folder)?)))
         };
-        let busy: Vec<(AgentId, PathBuf)> = self.agents().await.into_iter().filter(is_busy).filter_map(works_in).collect();
+        let busy: Vec<(AgentId, PathBuf)> =
+            self.agents().await.into_iter().filter(is_busy).filter_map(works_in).collect();
         let folder = PathBuf::from(goal.folder.as_ref()?);
         let search = move || {
             let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
@@ -120,7 +122,8 @@ impl Service {
         });
         if let Ok(present) = present.await {
             let saved = self.engine(may_go_on).map_err(Error::from);
-            let saved = saved.and_then(|()| self.step(|_, extras| extras.restore = Some(RestoreMark::Begun(goal.id, present))));
+            let saved =
+                saved.and_then(|()| self.step(|_, extras| extras.restore = Some(RestoreMark::Begun(goal.id, present))));
             crash::point("before-restore");
             // The thread waits for this answer, so it is there to take it.
             let _ = answer.send(saved.map_err(|error| error.to_string()));

@@ -37,7 +37,9 @@ impl Service {
         for (id, bytes) in spawn_blocking(move || sizes(&logs)).await.unwrap_or_default() {
             total = total.saturating_add(bytes);
             if self.engine(|engine| engine.open_goal(id).is_none()) {
-                ended.extend(self.store.goal(id).ok().flatten().and_then(|goal| goal.ended_at()).map(|at| (at, id, bytes)));
+                ended.extend(
+                    self.store.goal(id).ok().flatten().and_then(|goal| goal.ended_at()).map(|at| (at, id, bytes)),
+                );
                 yield_now().await;
             }
         }

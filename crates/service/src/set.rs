@@ -6,7 +6,8 @@ use std::{
 };
 
 use lookout_core::{
-    AgentId, Caller, CheckSandbox, Goal, GoalId, Options, Refusal, SandboxChoice, Spec, Target, environment::Environment,
+    AgentId, Caller, CheckSandbox, Goal, GoalId, Options, Refusal, SandboxChoice, Spec, Target,
+    environment::Environment,
 };
 use lookout_evidence::{Folder, access};
 use lookout_protocol::{
@@ -51,7 +52,9 @@ impl Service {
         let Some(given) = options.folder.clone().filter(|folder| !folder.trim().is_empty()) else { return Ok(true) };
         let path = PathBuf::from(self.folder_of(from).unwrap_or_default()).join(&given);
         if path.is_relative() {
-            return Err(Error::Failed(format!("the agent's folder is not known yet, so give --folder {given} in full")));
+            return Err(Error::Failed(format!(
+                "the agent's folder is not known yet, so give --folder {given} in full"
+            )));
         }
         let resolve = move || match path.canonicalize() {
             Ok(real) if real.is_dir() => Ok((real, true)),
@@ -59,7 +62,9 @@ impl Service {
             _ => Err(Error::Failed(format!("--folder {} is not a folder; create it first", path.display()))),
         };
         let (path, exists) = spawn_blocking(resolve).await.map_err(Error::cannot("read --folder"))??;
-        let text = path.to_str().ok_or_else(|| Error::Failed(format!("--folder {given} leads to a path that is not UTF-8")))?;
+        let text = path
+            .to_str()
+            .ok_or_else(|| Error::Failed(format!("--folder {given} leads to a path that is not UTF-8")))?;
         options.folder = Some(text.into());
         Ok(exists)
     }
@@ -74,7 +79,8 @@ impl Service {
         }
         let refuse = |why: String| Error::Failed(format!("--folder cannot be used: {why}"));
         let sandbox = self.sandbox_for(worker, &CheckSandbox::Host(state), own_folder).await;
-        let sandbox = sandbox.map_err(|error| refuse(error.detail))?.ok_or_else(|| refuse("its host has stopped".into()))?;
+        let sandbox =
+            sandbox.map_err(|error| refuse(error.detail))?.ok_or_else(|| refuse("its host has stopped".into()))?;
         let (folder, tag) = (PathBuf::from(folder), self.check_tag());
         let proven = cancellable(move |cancel| access::prove(&folder, sandbox, &tag, cancel)).await.map_err(refuse)?;
         proven.map_err(|error| refuse(error.detail))

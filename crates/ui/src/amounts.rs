@@ -57,7 +57,8 @@ pub fn sandbox(text: &str) -> Result<SandboxChoice, String> {
 }
 
 pub fn keep(text: &str) -> Result<Keep, String> {
-    serde_json::from_value(text.into()).map_err(|_| format!("`{text}` is not a way to keep; use last, best or improvements"))
+    serde_json::from_value(text.into())
+        .map_err(|_| format!("`{text}` is not a way to keep; use last, best or improvements"))
 }
 
 pub fn score(text: &str) -> Result<Score, String> {

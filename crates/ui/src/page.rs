@@ -3,9 +3,12 @@
 use lookout_core::{Keep, Money, SandboxChoice, Status, Tokens, TurnEnding, text, units};
 use lookout_protocol::view::{CheckView, GoalView, RestoreView, TurnView};
 
-use crate::{results::{self, Plotted}, style::{
-    BAD, CAUTION, Cell, FAINT, GOOD, PLAIN, STRONG, cell, field, local, of_status, optional, paint, relative, table,
-}};
+use crate::{
+    results::{self, Plotted},
+    style::{
+        BAD, CAUTION, Cell, FAINT, GOOD, PLAIN, STRONG, cell, field, local, of_status, optional, paint, relative, table,
+    },
+};
 
 const DATE_AND_TIME: &str = "%Y-%m-%d %H:%M:%S %Z";
 /// `set` repeats only this much of a long goal.
@@ -63,7 +66,12 @@ pub fn terms(goal: &GoalView, what_happened: &str) -> String {
 
 /// The page that a person reads in the morning.
 pub fn whole(goal: &GoalView) -> String {
-    let mut page = headline(goal) + &course(goal) + &remarks(goal) + &unrecorded(goal) + "\n" + &field("Goal", STRONG, &goal.done_when);
+    let mut page = headline(goal)
+        + &course(goal)
+        + &remarks(goal)
+        + &unrecorded(goal)
+        + "\n"
+        + &field("Goal", STRONG, &goal.done_when);
     page += &goal.criteria.as_ref().map(|criteria| field("Criteria", PLAIN, criteria)).unwrap_or_default();
     page += &deciders(goal);
     page += &field("Agent", PLAIN, agent(goal));
@@ -133,16 +141,24 @@ fn deciders(goal: &GoalView) -> String {
         part += &match goal.target {
             Some(target) => field("Target", PLAIN, format!("{target} or {better}")),
             None if goal.judge => field("Target", PLAIN, format!("none; {better} is better")),
-            None => field("Target", CAUTION, format!("none, so it is never met: it gets {better} until a limit ends it")),
+            None => {
+                field("Target", CAUTION, format!("none, so it is never met: it gets {better} until a limit ends it"))
+            }
         };
     }
     match goal.keep {
         Keep::Last => {}
         Keep::Best => part += &field("Keep", PLAIN, "the best turn's files are put back if it ends limited or stuck"),
-        Keep::Improvements => part += &field("Keep", PLAIN, "the best turn's files are put back after each turn that is no better"),
+        Keep::Improvements => {
+            part += &field("Keep", PLAIN, "the best turn's files are put back after each turn that is no better")
+        }
     }
     if goal.judge {
-        part += &field("Judge", PLAIN, if goal.runs_commands() { "is asked once the checks pass" } else { "decides alone" });
+        part += &field(
+            "Judge",
+            PLAIN,
+            if goal.runs_commands() { "is asked once the checks pass" } else { "decides alone" },
+        );
     } else if !goal.runs_commands() {
         part += &field("Check", CAUTION, "none, so the agent's own report decides; --check CMD would verify it");
     }
@@ -168,8 +184,7 @@ fn limits(goal: &GoalView) -> String {
         vec![units::count(limits.max_turns, "turn"), format!("{} of working time", units::duration(limits.max_time))];
     parts.extend(limits.max_tokens.map(|max| format!("{} tokens", max)));
     parts.extend(limits.max_cost_usd.map(money));
-    parts
-        .extend(goal.runs_commands().then(|| format!("{} for each check", units::duration(limits.check_timeout))));
+    parts.extend(goal.runs_commands().then(|| format!("{} for each check", units::duration(limits.check_timeout))));
     parts.extend(goal.plateau.map(|turns| format!("{} with no new best", units::count(turns.into(), "turn"))));
     parts.extend((limits.confirm > 1).then(|| format!("{} passes in a row", limits.confirm)));
     parts.join(", ")
@@ -249,9 +264,11 @@ pub fn restored(restore: &RestoreView) -> String {
     if !changes_files && restore.left_alone.is_empty() {
         page = format!("{folder} is already as {goal} had it {state}.\n");
     }
-    let left_alone: Vec<String> = restore.left_alone.iter().map(|file| format!("{} ({})", file.path, file.reason)).collect();
+    let left_alone: Vec<String> =
+        restore.left_alone.iter().map(|file| format!("{} ({})", file.path, file.reason)).collect();
     for (label, paths) in lists.into_iter().chain([("Untouched", &left_alone)]).filter(|(_, paths)| !paths.is_empty()) {
-        let mut lines: Vec<String> = paths.iter().take(LISTED_FILES).map(|path| text::one_line(path, MAX_PATH_BYTES)).collect();
+        let mut lines: Vec<String> =
+            paths.iter().take(LISTED_FILES).map(|path| text::one_line(path, MAX_PATH_BYTES)).collect();
         if paths.len() > LISTED_FILES {
             lines.push(format!("and {} more, which --json lists", paths.len() - LISTED_FILES));
         }

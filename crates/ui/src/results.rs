@@ -15,7 +15,8 @@ pub fn words(results: ResultsView) -> Option<String> {
 
 fn counts(tests: TestCounts) -> String {
     let all = [(tests.failed, "failed"), (tests.passed.unwrap_or(0), "passed"), (tests.skipped, "skipped")];
-    let parts: Vec<String> = all.iter().filter(|(count, _)| *count > 0).map(|(count, how)| format!("{count} {how}")).collect();
+    let parts: Vec<String> =
+        all.iter().filter(|(count, _)| *count > 0).map(|(count, how)| format!("{count} {how}")).collect();
     if !parts.is_empty() {
         parts.join(", ")
     } else if tests.passed.is_none() {
@@ -63,7 +64,8 @@ impl Plotted {
     /// One bar for the start and one for each turn, or for the latest `most` of those.
     pub fn chart(self, goal: &GoalView, most: usize) -> String {
         let turns = goal.turn_log.iter().flatten().map(TurnView::results);
-        let values: Vec<Option<f64>> = std::iter::once(goal.start).chain(turns).map(|results| self.value(results)).collect();
+        let values: Vec<Option<f64>> =
+            std::iter::once(goal.start).chain(turns).map(|results| self.value(results)).collect();
         let values = &values[values.len().saturating_sub(most)..];
         let known = || values.iter().flatten().copied();
         let lowest = if self == Self::FailingTests { 0.0 } else { known().fold(f64::INFINITY, f64::min) };
@@ -88,7 +90,10 @@ impl Plotted {
         }
         if goal.turns > 0 {
             let last = self.text(goal.last).unwrap_or_else(|| "unknown".into());
-            parts.push(format!("{last} {}", if goal.status.is_open() { "in the latest turn" } else { "in the last turn" }));
+            parts.push(format!(
+                "{last} {}",
+                if goal.status.is_open() { "in the latest turn" } else { "in the last turn" }
+            ));
         }
         parts.join(", ")
     }

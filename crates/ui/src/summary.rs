@@ -49,7 +49,8 @@ pub fn markdown(items: &[Item], scope: &str) -> String {
             statuses.push(item.goal.status);
         }
     }
-    let count = |status: &Status| format!("{} {status}", items.iter().filter(|item| item.goal.status == *status).count());
+    let count =
+        |status: &Status| format!("{} {status}", items.iter().filter(|item| item.goal.status == *status).count());
     let counts: Vec<String> = statuses.iter().map(count).collect();
     let _ = writeln!(page, "{}: {}.", units::count(items.len() as u64, "goal"), counts.join(", "));
     for (number, title) in SECTIONS.iter().enumerate() {
@@ -104,7 +105,8 @@ fn escaped(line: &str, bytes: usize) -> String {
     let line = text::one_line(line, bytes);
     for (at, c) in line.char_indices() {
         // Inside a word an underscore is no emphasis, and file names are full of them.
-        let is_in_word = || line[..at].ends_with(char::is_alphanumeric) && line[at + 1..].starts_with(char::is_alphanumeric);
+        let is_in_word =
+            || line[..at].ends_with(char::is_alphanumeric) && line[at + 1..].starts_with(char::is_alphanumeric);
         if "\\`*[]<>|#&~".contains(c) || (c == '_' && !is_in_word()) {
             plain.push('\\');
         }

@@ -128,7 +128,11 @@ fn paths_in_index(index: &[u8], id_bytes: usize) -> Option<Vec<Vec<u8>>> {
         }
         let length = rest.iter().position(|&byte| byte == 0)?;
         path.extend_from_slice(&rest[..length]);
-        rest = if is_compressed { &rest[length + 1..] } else { entry.get((name_at + length + 1).next_multiple_of(8)..)? };
+        rest = if is_compressed {
+            &rest[length + 1..]
+        } else {
+            entry.get((name_at + length + 1).next_multiple_of(8)..)?
+        };
         bytes_left = bytes_left.checked_sub(path.len())?;
         paths.push(path);
     }

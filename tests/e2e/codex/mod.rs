@@ -1,6 +1,7 @@
 //! What only Codex has, against the real `codex app-server`.
 
 mod daemon;
+mod evidence;
 mod exec;
 mod leads;
 mod sandbox;

@@ -23,7 +23,9 @@ pub(super) fn describe(continuation: &Continuation, with_names: bool) -> String 
     if let Some(best) = continuation.restored {
         let results = best.measure.describe().unwrap_or_default();
         let turn = units::turn(best.turn);
-        sentences.push(format!("That is no better, so lookout has put back the files of {turn} ({results}). Go on from those."));
+        sentences.push(format!(
+            "That is no better, so lookout has put back the files of {turn} ({results}). Go on from those."
+        ));
     } else if let Some(best) = goal.measures.better_than_last(&goal.spec) {
         let results = best.measure.describe().unwrap_or_default();
         sentences.push(format!("That is worse than {}, the best so far ({results}).", units::turn(best.turn)));
@@ -76,7 +78,9 @@ fn failing(goal: &Goal) -> Option<String> {
 }
 
 fn fixed_and_broken(goal: &Goal) -> Vec<String> {
-    let (Some(before), Some(now)) = (&goal.measures.before.failing, &goal.measures.last.failing) else { return Vec::new() };
+    let (Some(before), Some(now)) = (&goal.measures.before.failing, &goal.measures.last.failing) else {
+        return Vec::new();
+    };
     let only_in = |names: &[String], others: &[String]| -> Vec<String> {
         names.iter().filter(|name| !others.contains(name)).map(|name| quoted(name)).collect()
     };

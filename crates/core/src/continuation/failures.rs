@@ -92,9 +92,15 @@ pub(super) fn describe(round: &Round, run: &CheckRun, shown: &Shown, room: usize
             excerpt(&run.output, room)
         } else {
             // The lines that the list was made from would only repeat it.
-            let is_listed = |line: &&String| problems.iter().any(|problem| line.contains(&problem.name) || problem.message.contains(line.trim()));
+            let is_listed = |line: &&String| {
+                problems.iter().any(|problem| line.contains(&problem.name) || problem.message.contains(line.trim()))
+            };
             let tail: Vec<String> = run.output.tail.iter().filter(|line| !is_listed(line)).cloned().collect();
-            if tail.is_empty() { String::new() } else { excerpt(&Output { tail, ..Output::default() }, room.min(MAX_TAIL_AFTER_PROBLEMS_BYTES)) }
+            if tail.is_empty() {
+                String::new()
+            } else {
+                excerpt(&Output { tail, ..Output::default() }, room.min(MAX_TAIL_AFTER_PROBLEMS_BYTES))
+            }
         };
         part.text += &tail;
         part.shows.push(run.output.fingerprint);
@@ -120,7 +126,8 @@ fn list(noun: &str, problems: &[Problem], shown: &Shown, room: usize) -> Failure
         return Failures::default();
     }
     let all = units::count(problems.len() as u64, noun);
-    let mut heading = if shows.len() == problems.len() { format!("Its {all}") } else { format!("{} of its {all}", shows.len()) };
+    let mut heading =
+        if shows.len() == problems.len() { format!("Its {all}") } else { format!("{} of its {all}", shows.len()) };
     if unseen.len() < problems.len() {
         heading += &format!(" (you were sent {} before)", problems.len() - unseen.len());
     }

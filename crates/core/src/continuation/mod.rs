@@ -70,7 +70,7 @@ pub fn brief(text: &str, criteria: Option<&str>, checks: &[String], notes: &[Not
 
 impl Continuation<'_> {
     pub(crate) fn prompt(&self) -> Prompt {
-        if self.goal.rules.last_turn.as_ref().is_some_and(|turn| turn.ending != TurnEnding::Completed) {
+        if self.goal.rules.last_turn.as_ref().is_some_and(|turn| turn.ending == TurnEnding::Failed) {
             return Prompt { text: self.retry(), shows: Vec::new() };
         }
         let shown = &self.goal.rules.shown;
@@ -101,12 +101,13 @@ impl Continuation<'_> {
             asides = asides + heading + &aside;
         }
         let notes = self.notes(room);
-        let failures = failed.map(|run| failures::describe(self.round, run, shown, room - notes.len())).unwrap_or_default();
+        let failures =
+            failed.map(|run| failures::describe(self.round, run, shown, room - notes.len())).unwrap_or_default();
         shows.extend(failures.shows);
         Prompt { text: [opening, lead, goal, verdict, failures.text, asides, notes, closing].concat(), shows }
     }
 
-    /// After a turn that failed or was cut short. The agent has had the failure, so this only keeps the goal before it.
+    /// After a turn that failed. The agent has had the failure, so this only keeps the goal before it.
     fn retry(&self) -> String {
         let check = match self.round.last_run() {
             Some(run) => {
@@ -129,7 +130,11 @@ impl Continuation<'_> {
 
     fn opening(&self) -> String {
         let is_first = self.goal.rules.last_turn.is_none();
-        self.opening_with(if is_first { "You have a goal to work on" } else { "Your goal is not met yet, so keep working on it" })
+        self.opening_with(if is_first {
+            "You have a goal to work on"
+        } else {
+            "Your goal is not met yet, so keep working on it"
+        })
     }
 
     fn opening_with(&self, state: &str) -> String {
@@ -170,7 +175,9 @@ impl Continuation<'_> {
         let folder = self.goal.spec.folder.as_deref().map_or_else(|| "your folder".into(), short_path);
         match self.sandbox {
             Some(CheckSandbox::Host(_)) => format!("in {folder}, under your own sandbox"),
-            Some(CheckSandbox::Workspace) => format!("in {folder}, in a sandbox with no network that can write only there"),
+            Some(CheckSandbox::Workspace) => {
+                format!("in {folder}, in a sandbox with no network that can write only there")
+            }
             Some(CheckSandbox::None) | None => format!("in {folder}"),
         }
     }
@@ -185,7 +192,12 @@ impl Continuation<'_> {
             return format!("\nWhen you stop, lookout runs this {place}, and it must exit 0:\n{command}");
         };
         let which = if self.round.score_run().is_some() {
-            if spec.checks.is_empty() { "the score's command" } else { "the checks, which passed, and the score's command" }.into()
+            if spec.checks.is_empty() {
+                "the score's command"
+            } else {
+                "the checks, which passed, and the score's command"
+            }
+            .into()
         } else if spec.checks.len() > 1 {
             format!("check {} of {}", run.index + 1, spec.checks.len())
         } else {
@@ -195,7 +207,12 @@ impl Continuation<'_> {
         if run.passed() && self.goal.rules.first_check == FirstCheck::PassedAlready {
             part.push_str(" It passed before you began, so it does not show that the work is done: do the work.");
         } else if !run.passed() && run.repeat > 0 {
-            let _ = write!(part, " It must pass {} times in a row, and failed run {}.", spec.limits.confirm, run.repeat + 1);
+            let _ = write!(
+                part,
+                " It must pass {} times in a row, and failed run {}.",
+                spec.limits.confirm,
+                run.repeat + 1
+            );
         }
         let _ = writeln!(part, " Its whole output is in {}", short_path(&run.summary.log));
         part
@@ -218,7 +235,8 @@ impl Continuation<'_> {
         let notes = &self.goal.notes;
         for count in (1..=notes.len().min(REPEATED_NOTES)).rev() {
             let latest = notes.iter().skip(notes.len() - count);
-            let lines: Vec<String> = latest.map(|note| format!("- {}", text::one_line(&note.text, MAX_NOTE_BYTES))).collect();
+            let lines: Vec<String> =
+                latest.map(|note| format!("- {}", text::one_line(&note.text, MAX_NOTE_BYTES))).collect();
             let part = format!("\nYour latest progress notes:\n{}", fenced(&lines.join("\n")));
             if part.len() <= room {
                 return part;

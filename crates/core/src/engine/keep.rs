@@ -45,7 +45,9 @@ impl Engine {
         let best = match goal.spec.keep {
             Keep::Last => None,
             Keep::Best => goal.measures.better_than_last(&goal.spec).cloned(),
-            Keep::Improvements => Self::best_to_go_back_to(goal).or(goal.measures.better_than_last(&goal.spec).cloned()),
+            Keep::Improvements => {
+                Self::best_to_go_back_to(goal).or(goal.measures.better_than_last(&goal.spec).cloned())
+            }
         };
         match best {
             Some(best) => self.begin_restore(goal, best, AfterRestore::End { ending, reason }),
@@ -57,7 +59,8 @@ impl Engine {
     pub(super) fn best_to_go_back_to(goal: &Goal) -> Option<Best> {
         let row = goal.rules.row.as_ref()?;
         let best = goal.measures.best.as_ref()?;
-        let is_due = goal.spec.keep == Keep::Improvements && row.ending == TurnEnding::Completed && !goal.rules.row_is_closed;
+        let is_due =
+            goal.spec.keep == Keep::Improvements && row.ending == TurnEnding::Completed && !goal.rules.row_is_closed;
         let has_other_files = best.turn != row.number && best.measure.snapshot != goal.measures.files;
         (is_due && has_other_files).then(|| best.clone())
     }
@@ -82,9 +85,15 @@ impl Engine {
             let round = *round;
             match (self.neighbour(goal.folder.as_deref(), |other| other.id == id), best.measure.snapshot.clone()) {
                 (Some(other), _) => {
-                    self.restore_ended(id, round, Err(RestoreFailure::Skipped(format!("{other} is open in the same folder"))));
+                    self.restore_ended(
+                        id,
+                        round,
+                        Err(RestoreFailure::Skipped(format!("{other} is open in the same folder"))),
+                    );
                 }
-                (None, None) => self.restore_ended(id, round, Err(RestoreFailure::Failed("they were not recorded".into()))),
+                (None, None) => {
+                    self.restore_ended(id, round, Err(RestoreFailure::Failed("they were not recorded".into())))
+                }
                 (None, Some(snapshot)) => self.step.effects.push(Effect::Restore { goal: id, round, snapshot }),
             }
             self.restores_to_start.remove(&id);
@@ -93,7 +102,9 @@ impl Engine {
 
     /// What came of an [`Effect::Restore`]: the files that it left alone, or why it did nothing.
     pub fn restore_ended(&mut self, id: GoalId, number: RoundNumber, result: Result<Vec<String>, RestoreFailure>) {
-        let Some(Phase::Restoring { round, best, then }) = self.open_goal(id).map(|goal| goal.phase.clone()) else { return };
+        let Some(Phase::Restoring { round, best, then }) = self.open_goal(id).map(|goal| goal.phase.clone()) else {
+            return;
+        };
         if round != number {
             return;
         }
@@ -113,13 +124,16 @@ impl Engine {
             }
             Err(failure) => {
                 let (RestoreFailure::Skipped(why) | RestoreFailure::Failed(why)) = &failure;
-                let trouble = format!("the files of {turn} were not put back: {}", text::one_line(why, MAX_DETAIL_BYTES));
+                let trouble =
+                    format!("the files of {turn} were not put back: {}", text::one_line(why, MAX_DETAIL_BYTES));
                 match (then, &failure) {
                     (AfterRestore::End { ending, reason }, _) => {
                         goal.warn(trouble);
                         engine.end(goal, ending, reason);
                     }
-                    (AfterRestore::Continue { .. }, RestoreFailure::Failed(_)) => engine.pause_for_person(goal, trouble),
+                    (AfterRestore::Continue { .. }, RestoreFailure::Failed(_)) => {
+                        engine.pause_for_person(goal, trouble)
+                    }
                     // The continuation tells of a restore, so a new round has to write another.
                     (AfterRestore::Continue { .. }, RestoreFailure::Skipped(_)) => {
                         engine.ask_attention(goal, trouble);

@@ -213,8 +213,8 @@ impl Engine {
             agent.name = goal.name;
             agent.lead = goal.lead.clone();
             if goal.spec.folder.is_none() {
- agent.own_folder = goal.folder;
-}
+                agent.own_folder = goal.folder;
+            }
             agent.first_goal = Some(goal.id);
             agent.goal = Some(goal.id);
             // Its rights are not known, so it gets the fewest until its host states them again.

@@ -134,7 +134,8 @@ impl Engine {
         }
         let Some(agent) = goal.agent.as_ref().or(goal.lead.as_ref()) else { return };
         let (status, label) = (goal.status(), news::label(goal.name.as_deref(), goal.agent.as_ref()));
-        let state = if kind == NoticeKind::Attention { "goes on, but may need a look".into() } else { format!("is {status}") };
+        let state =
+            if kind == NoticeKind::Attention { "goes on, but may need a look".into() } else { format!("is {status}") };
         let notice = Notice {
             kind,
             text: format!("{} ({label}) {state}: {reason}.", goal.id),

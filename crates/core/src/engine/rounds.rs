@@ -93,7 +93,8 @@ impl Engine {
     }
 
     fn can_run_commands(&self, goal: &Goal) -> bool {
-        self.agent_of(goal).is_some_and(|agent| goal.folder_for(agent).is_some() && check_sandbox(goal, agent).is_some())
+        self.agent_of(goal)
+            .is_some_and(|agent| goal.folder_for(agent).is_some() && check_sandbox(goal, agent).is_some())
     }
 
     fn start_round(&mut self, goal: &mut Goal) {
@@ -134,7 +135,9 @@ impl Engine {
             round,
             agent: goal.agent.clone()?,
             purpose,
-            prove_access: !goal.set_by.is_person() && folder != agent_folder && matches!(sandbox, CheckSandbox::Host(_)),
+            prove_access: !goal.set_by.is_person()
+                && folder != agent_folder
+                && matches!(sandbox, CheckSandbox::Host(_)),
             folder,
             agent_folder,
             base,

@@ -179,7 +179,11 @@ impl Engine {
         if agent.turn.is_some() {
             goal.rules.first_check = FirstCheck::Done;
         }
-        if self.needs_approval(goal) { self.ask_approval(goal) } else { begin(self, goal) }
+        if self.needs_approval(goal) {
+            self.ask_approval(goal)
+        } else {
+            begin(self, goal)
+        }
         self.want_start_measured(goal);
     }
 

@@ -2,7 +2,8 @@
 
 use super::{Effect, Engine, rounds::check_sandbox};
 use crate::{
-    AgentId, Body, Decider, FinishedRound, Goal, GoalId, JudgeAnswer, ReportKind, Round, RoundNumber, Spec, StageResult,
+    AgentId, Body, Decider, FinishedRound, Goal, GoalId, JudgeAnswer, ReportKind, Round, RoundNumber, Spec,
+    StageResult,
     continuation::Continuation,
     goal::FirstCheck,
     judge::{self, JudgeVerdict},
@@ -31,7 +32,9 @@ fn passes(spec: &Spec, round: &Round) -> bool {
 fn why_met(spec: &Spec, round: &Round) -> String {
     let checks = if spec.checks.len() == 1 { "its check exits 0" } else { "its checks exit 0" };
     match round.score().zip(spec.target) {
-        Some((score, target)) if spec.checks.is_empty() => format!("its score of {score} reaches the target of {target}"),
+        Some((score, target)) if spec.checks.is_empty() => {
+            format!("its score of {score} reaches the target of {target}")
+        }
         Some((score, target)) => format!("{checks}, and its score of {score} reaches the target of {target}"),
         None => checks.into(),
     }

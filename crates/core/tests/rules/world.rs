@@ -12,8 +12,11 @@ pub(crate) use lookout_core::{
     *,
 };
 
-pub(crate) use crate::service::{CAN_DO_ALL, START, id};
 use crate::service::{HOST, Service};
+pub(crate) use crate::{
+    rounds::*,
+    service::{CAN_DO_ALL, START, id},
+};
 
 pub(crate) const MILLISECOND: Duration = Duration::from_millis(1);
 
@@ -30,53 +33,6 @@ pub(crate) fn unchecked() -> Options {
     Options { text: Some("the tests pass".into()), ..Options::default() }
 }
 
-/// A round with a check's exit code and output, in a workspace whose contents are named by `files`.
-pub(crate) fn evidence(code: i32, output: &str, files: u64) -> Round {
-    let lines: Vec<&str> = output.lines().collect();
-    let errors = lines.iter().zip(0..).filter(|(line, _)| line.starts_with("error"));
-    let output = Output {
-        lines: lines.len() as u64,
-        tail: lines[lines.len().saturating_sub(60)..].iter().map(|line| text::clip(line, 1000).into()).collect(),
-        failures: errors.take(30).map(|(line, number)| (number, text::clip(line, 1000).into())).collect(),
-        fingerprint: text::fingerprint(output),
-        ..Output::default()
-    };
-    let summary = CheckSummary { end: CheckEnd::Exited(code), took: 5 * SECOND / 2, log: "/logs/1.log".into() };
-    let last = CheckRun { index: 0, repeat: 0, summary, output };
-    only_files(files, 1).with(StageResult::Checks { last, idle_runners: Vec::new() })
-}
-
-pub(crate) fn only_files(state: u64, changed: u64) -> Round {
-    let changes = Changes { changed, names: vec!["src/tax.rs".into()], deleted: 0 };
-    Round { stages: vec![StageResult::Files(Some(Files { state, changes: Some(changes) }))] }
-}
-
-/// Shapes a round for a story.
-pub(crate) trait Staging {
-    /// The round with this result, in the place of any other of the same stage.
-    fn with(self, stage: StageResult) -> Self;
-    fn with_idle_runner(self, runner: &str) -> Self;
-    fn check_mut(&mut self) -> &mut CheckRun;
-}
-
-impl Staging for Round {
-    fn with(mut self, stage: StageResult) -> Self {
-        self.stages.retain(|other| std::mem::discriminant(other) != std::mem::discriminant(&stage));
-        self.stages.push(stage);
-        self
-    }
-
-    fn with_idle_runner(mut self, runner: &str) -> Self {
-        let last = self.check_mut().clone();
-        self.with(StageResult::Checks { last, idle_runners: vec![runner.into()] })
-    }
-
-    fn check_mut(&mut self) -> &mut CheckRun {
-        let mut stages = self.stages.iter_mut();
-        stages.find_map(|stage| if let StageResult::Checks { last, .. } = stage { Some(last) } else { None }).unwrap()
-    }
-}
-
 pub(crate) fn failure(failure: Failure) -> Outcome {
     Outcome::Failed { failure, message: "the model is away".into() }
 }
@@ -90,6 +46,7 @@ pub(crate) struct World {
     pub rounds: BTreeMap<GoalId, Plan>,
     pub rounds_started: usize,
     pub judging: BTreeMap<GoalId, (RoundNumber, JudgePrompt)>,
+    pub restores: BTreeMap<GoalId, (RoundNumber, SnapshotId)>,
     answers: BTreeMap<String, Option<String>>,
     turns: BTreeMap<String, u32>,
     serial: u64,
@@ -108,6 +65,7 @@ impl World {
             rounds: BTreeMap::new(),
             rounds_started: 0,
             judging: BTreeMap::new(),
+            restores: BTreeMap::new(),
             answers: BTreeMap::new(),
             turns: BTreeMap::new(),
             serial: 1000,
@@ -135,7 +93,12 @@ impl World {
                     self.rounds.insert(plan.goal, plan);
                 }
                 Effect::AskJudge { goal, round: run, prompt } => drop(self.judging.insert(goal, (run, prompt))),
-                Effect::StopRound(goal) => drop((self.rounds.remove(&goal), self.judging.remove(&goal))),
+                Effect::Restore { goal, round, snapshot } => drop(self.restores.insert(goal, (round, snapshot))),
+                Effect::StopRound(goal) => {
+                    self.rounds.remove(&goal);
+                    self.judging.remove(&goal);
+                    self.restores.remove(&goal);
+                }
                 Effect::Send(message) => self.sent.push(message),
                 Effect::Answer { stop, text } => drop(self.answers.insert(stop, text)),
             }
@@ -170,6 +133,7 @@ impl World {
         self.service.now = self.service.now + downtime;
         self.rounds.clear();
         self.judging.clear();
+        self.restores.clear();
         self.answers.clear();
         self.service.restart();
     }
@@ -351,6 +315,14 @@ impl World {
     pub(crate) fn exits(&mut self, goal: GoalId, code: i32) {
         self.serial += 1;
         self.round_ends(goal, evidence(code, "test tax ... FAILED", self.serial));
+    }
+
+    /// The restore that the engine asked for ends. Gives the snapshot that it was of.
+    #[track_caller]
+    pub(crate) fn restore_ends(&mut self, goal: GoalId, result: Result<Vec<String>, RestoreFailure>) -> SnapshotId {
+        let (round, snapshot) = self.restores.remove(&goal).expect("a restore");
+        self.step(|engine| engine.restore_ended(goal, round, result));
+        snapshot
     }
 
     #[track_caller]

@@ -7,7 +7,7 @@ use lookout_core::{CheckEnd, CheckRun, CheckSummary, Score, StageResult, TestRes
 use lookout_workspace::{glob::Glob, walk::WALK_TIME};
 
 use super::{Halt, Runner};
-use crate::{OutputDigest, junit, logs::RoundLog, runners, score::ScoreReader};
+use crate::{OutputDigest, ScoreReader, add_results, junit, logs::RoundLog};
 
 /// The files that `--junit` matches, each with a number that changes when it is written.
 type Reports = BTreeMap<PathBuf, u64>;
@@ -40,13 +40,15 @@ impl Runner<'_> {
                 }
             }
         }
-        Ok(StageResult::Checks { last, tests, junit_fault })
+        Ok(StageResult::Checks { last: last.into(), tests, junit_fault })
     }
 
     fn find_reports(&self, glob: &str) -> Result<Reports, String> {
         let root = &self.folder.as_ref().ok_or("the folder is not known")?.root;
         let found = Glob::new(glob).map_err(|error| error.to_string())?.find(root, self.deadline(WALK_TIME));
-        found.ok_or_else(|| format!("the search for {glob} took too long; begin it with the folder that holds the files"))
+        found.ok_or_else(|| {
+            format!("the search for {glob} took too long; begin it with the folder that holds the files")
+        })
     }
 
     fn read_new_reports(&self, glob: &str, old: &Reports) -> Result<TestResults, String> {
@@ -64,7 +66,7 @@ impl Runner<'_> {
         let run = self.run_command(command, &mut |bytes| lines.push(bytes, &mut |line| reader.push(line)))?;
         lines.finish(&mut |line| reader.push(line));
         let value = if run.passed() { reader.finish().and_then(|number| Score::try_from(number).ok()) } else { None };
-        Ok(StageResult::Score { run, value })
+        Ok(StageResult::Score { run: run.into(), value })
     }
 
     fn log(&mut self) -> &mut RoundLog {

@@ -71,7 +71,8 @@ impl Runner<'_> {
     /// Whether the base's files are all as they were. New ones are let pass, since checks make those.
     pub(super) fn compare_with_base(&self) -> Result<StageResult, Halt> {
         let look = self.folder()?.record(Index::load(&self.setting.goal_dir).as_ref(), self.is_cancelled);
-        let changes = look.snapshot.and_then(|now| self.changes_since_base(&now.snapshot).map_err(|error| error.to_string()));
+        let changes =
+            look.snapshot.and_then(|now| self.changes_since_base(&now.snapshot).map_err(|error| error.to_string()));
         let changes = changes.unwrap_or_else(|why| {
             tracing::warn!(goal = %self.plan.goal, "its start stays unmeasured: {why}");
             None
@@ -81,9 +82,12 @@ impl Runner<'_> {
 
     /// Takes what the round's commands wrote out of the agent's account, and saves the index for the next round.
     pub(super) fn save_index(&mut self) {
-        let (Some(mut index), Some(before), Some(folder)) = (self.index.take(), &self.listing, &self.folder) else { return };
+        let (Some(mut index), Some(before), Some(folder)) = (self.index.take(), &self.listing, &self.folder) else {
+            return;
+        };
         if self.log.is_some() {
-            let after = if index.file_count() <= MAX_FILES_WALKED_TWICE { folder.list(self.is_cancelled) } else { None };
+            let after =
+                if index.file_count() <= MAX_FILES_WALKED_TWICE { folder.list(self.is_cancelled) } else { None };
             match after {
                 Some(after) => index.absorb(before, &after, self.deadline(HASH_TIME)),
                 None => index.absorb_later(before, self.began),

@@ -38,6 +38,10 @@ impl ThinKind for Kind {
         Capabilities { tokens: true, cost: true, interrupts: true, ..Capabilities::default() }
     }
 
+    fn brings_report_tool(&self) -> bool {
+        true
+    }
+
     fn stays_connected(&self) -> bool {
         true
     }

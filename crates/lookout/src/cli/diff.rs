@@ -97,7 +97,8 @@ pub(super) fn run(client: &Client, goal: String, span: Span, stat: bool, printer
             diff.patches(Binary::InFull, |part| patch.write_all(&part).is_ok())?;
         }
         let patch = (!stat).then(|| String::from_utf8_lossy(&patch));
-        let object = json!({"goal": diff.ends.goal, "files": diff.stats()?, "patch": patch, "warnings": diff.remarks()});
+        let object =
+            json!({"goal": diff.ends.goal, "files": diff.stats()?, "patch": patch, "warnings": diff.remarks()});
         printer.print(&object, |_| String::new());
         return Ok(());
     }

@@ -24,7 +24,11 @@ use lookout_protocol::{
     turn::Span,
     view::{AgentView, GoalView, StatusView},
 };
-use lookout_ui::{page, style, terms::{Terms, environment}, tools};
+use lookout_ui::{
+    page, style,
+    terms::{Terms, environment},
+    tools,
+};
 use serde::Serialize;
 use serde_json::json;
 
@@ -123,7 +127,10 @@ fn run(cli: Cli) -> Result<u8> {
         Verb::Restore { goal, to, dry_run } => {
             // However long a large restore takes, its answer is waited for.
             let restored = client.open(Command::Restore { goal, to, dry_run })?.next(None)?;
-            printer.print(&restored.ok_or_else(|| Error::Unavailable("the service does not answer".into()))?, page::restored);
+            printer.print(
+                &restored.ok_or_else(|| Error::Unavailable("the service does not answer".into()))?,
+                page::restored,
+            );
         }
         Verb::Summary { goals, since } => summary::run(&client, goals, since, printer)?,
         Verb::Wait { goal, timeout } => {

@@ -130,6 +130,16 @@ impl<T, R: Record<T>> Record<Option<T>> for Option<R> {
     }
 }
 
+impl<T, R: Record<T>> Record<Box<T>> for Box<R> {
+    fn from_value(value: &Box<T>) -> Self {
+        Box::new(R::from_value(value))
+    }
+
+    fn into_value(self) -> Box<T> {
+        Box::new(R::into_value(*self))
+    }
+}
+
 impl<T, R: Record<T>> Record<Vec<T>> for Vec<R> {
     fn from_value(values: &Vec<T>) -> Self {
         values.iter().map(R::from_value).collect()

@@ -26,8 +26,8 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, params};
 
 use self::{format::encode, migrations::FORMAT};
 
-pub(crate) use self::{migrations::remove_old_backups, snapshots::RestoreMark};
 pub use self::{examine::Unreadable, hook::stop_matters};
+pub(crate) use self::{migrations::remove_old_backups, snapshots::RestoreMark};
 
 /// How long to wait for someone who is looking at the store with `sqlite3`.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);

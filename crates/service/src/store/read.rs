@@ -3,7 +3,9 @@
 //! A record that cannot be read affects only itself: a listing logs it and goes on, and a query for that very record
 //! fails.
 
-use lookout_core::{Agent, AgentId, Goal, GoalId, HistoryEntry, Meta, StoredState, Time, TurnRow, environment::Environment};
+use lookout_core::{
+    Agent, AgentId, Goal, GoalId, HistoryEntry, Meta, StoredState, Time, TurnRow, environment::Environment,
+};
 use lookout_evidence::Baseline;
 use lookout_hosts::Cursors;
 use rusqlite::{Params, Row, params, types::ValueRef};

@@ -226,8 +226,8 @@ record_enum!(StageResultRecord for StageResult {
     Files(files: Option<FilesRecord>),
     Tampering(files: Vec<TamperingRecord>),
     Protected(violated: Vec<String>),
-    Checks { last: CheckRunRecord, tests: Option<TestResultsRecord>, junit_fault: Option<String> },
-    Score { run: CheckRunRecord, value: Option<ScoreRecord> },
+    Checks { last: Box<CheckRunRecord>, tests: Option<TestResultsRecord>, junit_fault: Option<String> },
+    Score { run: Box<CheckRunRecord>, value: Option<ScoreRecord> },
     Unchanged(unchanged: bool),
     Judge(verdict: Option<JudgeVerdictRecord>),
 });

@@ -56,7 +56,8 @@ impl Store {
         let base = goal.rules.row.as_ref().and_then(|row| row.base.clone());
         let base = if goal.status().is_open() { base } else { None };
         let needed = [&measures.start.snapshot, &best, &measures.last.measure.snapshot, &measures.files, &base];
-        let mut all = self.rows("SELECT id FROM snapshots WHERE goal = ? ORDER BY sequence", [goal.id.0], |row| text(row, 0))?;
+        let mut all =
+            self.rows("SELECT id FROM snapshots WHERE goal = ? ORDER BY sequence", [goal.id.0], |row| text(row, 0))?;
         all.retain(|id| !needed.iter().any(|needed| needed.as_ref() == Some(id)));
         Ok(all)
     }

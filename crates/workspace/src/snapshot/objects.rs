@@ -62,7 +62,9 @@ impl Objects {
 
     fn explain(&self, error: &rusqlite::Error) -> Error {
         match error.sqlite_error_code() {
-            None | Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) => self.damaged(error),
+            None | Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) => {
+                self.damaged(error)
+            }
             Some(_) => Error::Unwritable { path: self.path.clone(), detail: error.to_string() },
         }
     }
@@ -70,7 +72,12 @@ impl Objects {
     fn connect(&self) -> Result<Connection, Error> {
         if !self.path.exists() {
             // SQLite gives its other files the mode of this one.
-            File::options().append(true).create(true).mode(0o600).open(&self.path).map_err(Error::unwritable(&self.path))?;
+            File::options()
+                .append(true)
+                .create(true)
+                .mode(0o600)
+                .open(&self.path)
+                .map_err(Error::unwritable(&self.path))?;
         }
         let open = || {
             let connection = Connection::open(&self.path)?;
@@ -119,7 +126,11 @@ impl Objects {
         zstd::Decoder::with_buffer(packed.as_slice())
             .and_then(|decoder| decoder.take(MAX_OBJECT_BYTES).read_to_end(&mut bytes))
             .map_err(|error| self.damaged(error))?;
-        if blake3::hash(&bytes) == *hash { Ok(Some(bytes)) } else { Err(self.damaged("an object does not match its hash")) }
+        if blake3::hash(&bytes) == *hash {
+            Ok(Some(bytes))
+        } else {
+            Err(self.damaged("an object does not match its hash"))
+        }
     }
 
     /// Adds an object to a batch, and gives its hash.
@@ -177,7 +188,9 @@ impl Objects {
 fn insert(connection: &mut Connection, batch: &mut Batch) -> rusqlite::Result<()> {
     let transaction = connection.transaction()?;
     for (hash, data) in batch.objects.drain(..) {
-        transaction.prepare_cached("INSERT OR IGNORE INTO objects VALUES (?, ?)")?.execute(params![hash.as_bytes(), data])?;
+        transaction
+            .prepare_cached("INSERT OR IGNORE INTO objects VALUES (?, ?)")?
+            .execute(params![hash.as_bytes(), data])?;
     }
     batch.bytes = 0;
     transaction.commit()

@@ -82,7 +82,8 @@ impl FileDiff<'_> {
 }
 
 fn one_patch(path: &Path, old: Side, new: Side, binary: Binary) -> Vec<u8> {
-    let [old_name, new_name] = ["a/", "b/"].map(|prefix| quoted(&[prefix.as_bytes(), path.as_os_str().as_bytes()].concat()));
+    let [old_name, new_name] =
+        ["a/", "b/"].map(|prefix| quoted(&[prefix.as_bytes(), path.as_os_str().as_bytes()].concat()));
     let [old_bytes, new_bytes] = [old, new].map(|side| side.map(|(_, bytes)| bytes).unwrap_or_default());
     let modes = match [old, new].map(|side| side.map(|(entry, _)| git_mode(entry))) {
         [None, Some(mode)] => format!("new file mode {mode}\n"),

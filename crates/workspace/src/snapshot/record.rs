@@ -101,7 +101,10 @@ fn name_left_out(mut files: Vec<PathBuf>) -> Option<String> {
         0 => String::new(),
         more => format!(" and {more} more"),
     };
-    Some(format!("the contents of files that are over 10 MiB or unreadable are not recorded: {}{more}", names.join(", ")))
+    Some(format!(
+        "the contents of files that are over 10 MiB or unreadable are not recorded: {}{more}",
+        names.join(", ")
+    ))
 }
 
 impl Recorder<'_> {

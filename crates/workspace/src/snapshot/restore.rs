@@ -161,7 +161,8 @@ fn folders_in_the_way(top: &Path, removed: &HashSet<PathBuf>) -> Option<Vec<Path
     while let Some(folder) = folders.get(done) {
         for entry in fs::read_dir(folder).ok()? {
             let entry = entry.ok()?;
-            if entry.file_type().ok()?.is_dir() && entry.file_name() != ".git" && folders.len() < MAX_ENTRIES_IN_THE_WAY {
+            if entry.file_type().ok()?.is_dir() && entry.file_name() != ".git" && folders.len() < MAX_ENTRIES_IN_THE_WAY
+            {
                 folders.push(entry.path());
             } else if !removed.contains(&entry.path()) {
                 return None;
@@ -187,7 +188,8 @@ impl Restore<'_> {
             let place = self.root.join(&folder);
             access(&place, AccessFlags::W_OK).map_err(io::Error::from).map_err(Error::unwritable(&place))?;
             if let Some(new) = change.new {
-                let (draft, contents) = (folder.join(format!("{DRAFT_PREFIX}{number}")), self.snapshots.contents(&new)?);
+                let (draft, contents) =
+                    (folder.join(format!("{DRAFT_PREFIX}{number}")), self.snapshots.contents(&new)?);
                 self.drafts.insert(change.path.clone(), draft.clone());
                 self.write(&draft, new, &contents).map_err(Error::unwritable(&self.root.join(&change.path)))?;
             }
@@ -224,7 +226,9 @@ impl Restore<'_> {
         let path = self.root.join(&change.path);
         match change.old {
             None => has_room(&self.root, &change.path, &HashSet::new()),
-            Some(old) if old.is_link => content::link_target(&path).is_some_and(|target| blake3::hash(&target) == old.hash),
+            Some(old) if old.is_link => {
+                content::link_target(&path).is_some_and(|target| blake3::hash(&target) == old.hash)
+            }
             Some(old) => content::hash_file(&path, super::record::MAX_FILE_BYTES) == Some(old.hash),
         }
     }

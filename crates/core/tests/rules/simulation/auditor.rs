@@ -4,12 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{service::Service, world::*};
 
-/// A round or a question to the judge that is under way.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    Round(Purpose),
+    Judge,
+    Restore,
+}
+
+/// Work that the engine has asked for.
 #[derive(Clone, Debug)]
 pub(super) struct Job {
     pub goal: GoalId,
     pub run: RoundNumber,
-    pub for_judge: bool,
+    pub kind: Kind,
     agent: AgentId,
     /// The agent's count of upsets when the round began.
     upsets: u32,
@@ -78,10 +85,12 @@ impl Auditor {
     pub(super) fn finish(&mut self, job: &Job) -> bool {
         let running = self
             .jobs
-            .extract_if(.., |other| (other.goal, other.run, other.for_judge) == (job.goal, job.run, job.for_judge))
+            .extract_if(.., |other| (other.goal, other.run, other.kind) == (job.goal, job.run, job.kind))
             .count()
             > 0;
-        assert!(!running || job.upsets == self.upsets_of(&job.agent), "an overtaken round was not stopped");
+        // The start is measured while the agent works.
+        let is_overtaken = job.kind != Kind::Round(Purpose::Start) && job.upsets != self.upsets_of(&job.agent);
+        assert!(!running || !is_overtaken, "an overtaken round was not stopped");
         running
     }
 
@@ -94,11 +103,15 @@ impl Auditor {
         let (passed, untold) = (self.passed.take(), self.untold.take());
         let mut started = Vec::new();
         for effect in &step.effects {
-            let (goal, run, for_judge) = match effect {
-                Effect::StartRound(plan) => (plan.goal, plan.round, false),
+            let (goal, run, kind) = match effect {
+                Effect::StartRound(plan) => (plan.goal, plan.round, Kind::Round(plan.purpose)),
                 Effect::AskJudge { goal, round: run, .. } => {
                     assert_eq!(passed, Some(*goal), "the judge was asked without a current pass");
-                    (*goal, *run, true)
+                    (*goal, *run, Kind::Judge)
+                }
+                Effect::Restore { goal, round, .. } => {
+                    assert_ne!(service.goals[goal].spec.keep, Keep::Last, "a restore that nobody asked for");
+                    (*goal, *round, Kind::Restore)
                 }
                 Effect::StopRound(goal) => {
                     self.jobs.retain(|job| job.goal != *goal);
@@ -122,7 +135,7 @@ impl Auditor {
             };
             let agent = service.goals[&goal].agent.clone().unwrap();
             assert!(self.jobs.iter().all(|job| job.agent != agent), "two checks of one agent");
-            let job = Job { goal, run, for_judge, upsets: self.upsets_of(&agent), agent };
+            let job = Job { goal, run, kind, upsets: self.upsets_of(&agent), agent };
             started.push(job.clone());
             self.jobs.push(job);
         }

@@ -3,7 +3,7 @@
 use lookout_fuzz::Dice;
 
 use super::{
-    auditor::{Auditor, Job},
+    auditor::{Auditor, Job, Kind},
     host::Host,
 };
 use crate::{
@@ -154,6 +154,7 @@ impl Schedule {
             max_tokens: self.dice.pick(&[None, None, Some(Tokens(150))]),
             max_time: Some(self.dice.pick(&[MINUTE, 10 * MINUTE])),
             max_wait: Some(2 * MINUTE),
+            keep: self.dice.pick(&[None, None, None, None, Some(Keep::Best), Some(Keep::Improvements)]),
             ..checked()
         };
         let (caller, target) = if self.dice.one_in(6) {
@@ -283,16 +284,26 @@ impl Schedule {
         let code = self.dice.pick(&[0, 0, 1, 1, 1, 1, 1, 75]);
         let files = self.dice.below(2) as u64;
         let verdict = self.dice.pick(&["done", "done", "continue", "blocked", "perhaps"]);
-        self.step(format!("{job:?} says {code} or {verdict}"), |engine, auditor| {
+        let mut round = evidence(code, "", files);
+        if code == 1 && self.dice.one_in(2) {
+            round = failing(1 + self.dice.below(3) as u64, files);
+        }
+        let failures = [RestoreFailure::Skipped("it is in use".into()), RestoreFailure::Failed("no room".into())];
+        let restored = if self.dice.one_in(3) { Err(self.dice.pick(&failures)) } else { Ok(Vec::new()) };
+        self.step(format!("{job:?} says {code}, {verdict} or {restored:?}"), |engine, auditor| {
             let wanted = auditor.finish(job);
-            if job.for_judge {
-                auditor.passed = (wanted && verdict == "done").then_some(job.goal);
-                auditor.charge(job.goal, u64::from(wanted));
-                let text = Ok(format!(r#"{{"verdict":"{verdict}"}}"#));
-                engine.judge_answered(job.goal, job.run, JudgeAnswer { text, spend: Spend::new(1, 0, 0, None) });
-            } else {
-                auditor.passed = (wanted && code == 0).then_some(job.goal);
-                engine.round_ended(job.goal, job.run, Ok(evidence(code, "", files)));
+            match job.kind {
+                Kind::Judge => {
+                    auditor.passed = (wanted && verdict == "done").then_some(job.goal);
+                    auditor.charge(job.goal, u64::from(wanted));
+                    let text = Ok(format!(r#"{{"verdict":"{verdict}"}}"#));
+                    engine.judge_answered(job.goal, job.run, JudgeAnswer { text, spend: Spend::new(1, 0, 0, None) });
+                }
+                Kind::Round(purpose) => {
+                    auditor.passed = (wanted && code == 0 && purpose == Purpose::Verdict).then_some(job.goal);
+                    engine.round_ended(job.goal, job.run, Ok(round.with(StageResult::Unchanged(true))));
+                }
+                Kind::Restore => engine.restore_ended(job.goal, job.run, restored),
             }
         });
     }
