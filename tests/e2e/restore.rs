@@ -122,7 +122,7 @@ fn a_restore_that_cannot_write_changes_nothing() {
 
 #[test]
 fn the_start_and_the_last_turn_outlive_max_size_and_a_crash_in_a_collection() {
-    let w = after_three_turns("[logs]\nmax_size = \"1k\"");
+    let w = after_three_turns("[logs]\nmax_size = \"1KB\"");
     w.lookout.stop();
     Process::start(w.lookout.command(&["serve"]).env("LOOKOUT_CRASH_AT", "in-collection")).finish();
     w.lookout.start();

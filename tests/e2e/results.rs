@@ -51,7 +51,7 @@ fn a_night_is_recorded_turn_by_turn() {
     assert_eq!(column("/tests/failed"), json!([45, 42, 4, 12, 61]));
     assert_eq!([column("/lines_added"), column("/lines_removed")], [json!([2, 2, 2, 2, 2]), json!([1, 1, 1, 1, 1])]);
 
-    w.lookout.run(&["show", "g1"]).ok().stdout.has("turn 3").has("4 failing");
+    w.lookout.run(&["show", "g1"]).ok().stdout.has("53 at the start, 4 at best (turn 3), 61 in the last turn");
     w.lookout.run(&["summary"]).ok().stdout.has("53").has("turn 3").has("lookout restore g1 best");
     w.lookout.run(&["logs", "g1", "--turn", "best"]).ok().stdout.has("failures=4)");
     w.lookout.run(&["logs", "g1", "--turn", "start"]).ok().stdout.has("failures=53)");
@@ -97,7 +97,7 @@ fn junit_files_count_only_if_the_check_wrote_them_in_this_run() {
 
 #[test]
 fn a_person_is_told_once_of_ten_turns_with_the_same_output() {
-    let w = W::configured("[notify]\ncommand = [\"sh\", \"-c\", \"cat >>$HOME/notices\"]");
+    let w = W::configured("[notify]\ncommand = 'cat >>$HOME/notices'");
     let goal = w.set(&["--check", "echo cannot reach the sandbox; false"]);
     for _ in 0..10 {
         w.work().lacks("another approach");

@@ -2,7 +2,7 @@
 
 use crate::pattern::Pattern;
 
-static METRIC: Pattern = Pattern::new(r"^\s*METRIC\s+[^=\s]+\s*=\s*(\S+)");
+static METRIC: Pattern = Pattern::new(r"^\s*METRIC\s+[^=\s]+\s*=\s*(\S*)");
 /// A whole word that is a number with an optional unit, as `-1,234.5`, `2e-3`, `93%`, `12MB/s` and `7/10` are.
 /// Versions, dates, times and names with digits in them are not.
 static NUMBER: Pattern = Pattern::new(
@@ -23,10 +23,10 @@ pub struct ScoreReader {
 impl ScoreReader {
     /// Takes one line, without its colour codes and its ending.
     pub fn push(&mut self, line: &str) {
-        if let Some([value]) = METRIC.groups(line)
-            && let Some(number) = last_number(value)
-        {
-            self.metric = Some(number);
+        if let Some([value]) = METRIC.groups(line) {
+            // A metric that is a word is passed over, but it must not leave the score to some other number.
+            let earlier = if value.is_empty() { None } else { self.metric };
+            self.metric = Some(last_number(value).or(earlier).unwrap_or(f64::NAN));
         } else if self.metric.is_none()
             && let Some(number) = last_number(line)
         {
