@@ -11,6 +11,7 @@ use std::{
 };
 
 use lookout_workspace::snapshot::patch::Binary;
+use nix::libc::ELOOP;
 use proptest::{collection::vec, prelude::*, sample::select};
 
 use crate::{Node, Place, Tree};
@@ -81,6 +82,9 @@ proptest! {
         plant(&place, &second);
         let later = place.record();
         plant(&place, &first);
+        // git cannot apply even a diff of its own that makes a folder of a link which leads to itself.
+        let is_loop = |path| fs::metadata(place.root.join(path)).is_err_and(|it| it.raw_os_error() == Some(ELOOP));
+        prop_assume!(!first.keys().any(is_loop));
         let changes = place.snapshots.compare(&place.record().snapshot, &later.snapshot).unwrap();
         let patches = changes.iter().map(|change| place.snapshots.diff(change).unwrap().unwrap().patch(Binary::InFull));
         place.write("../patch", patches.collect::<Vec<_>>().concat());
