@@ -55,7 +55,7 @@ fn a_night_is_recorded_turn_by_turn() {
     w.lookout.run(&["summary"]).ok().stdout.has("53").has("turn 3").has("lookout restore g1 best");
     w.lookout.run(&["logs", "g1", "--turn", "best"]).ok().stdout.has("failures=4)");
     w.lookout.run(&["logs", "g1", "--turn", "start"]).ok().stdout.has("failures=53)");
-    w.lookout.run(&["logs", "g1", "--turn", "9"]).refused().has("no turn 9");
+    w.lookout.run(&["logs", "g1", "--turn", "9"]).refused().has("no check for turn 9");
     w.lookout.run(&["diff", "g1", "--turn", "3"]).ok().stdout.has("-42\n+4\n").has("try-4.txt").lacks("try-42");
     w.lookout.run(&["diff", "g1", "--stat"]).ok().stdout.has("6 files changed");
 

@@ -37,7 +37,16 @@ fn the_score_is_the_last_metric_or_else_the_last_number() {
 
 #[test]
 fn a_last_value_that_is_not_finite_is_no_score() {
-    for text in ["", "no digits", "3\nloss: NaN", "3 -inf", "3 1e999", "METRIC a=1\nMETRIC a=Infinity\n5", "METRIC a=1\nMETRIC a=\n3 runs", "METRIC a=error\n3 runs"] {
+    for text in [
+        "",
+        "no digits",
+        "3\nloss: NaN",
+        "3 -inf",
+        "3 1e999",
+        "METRIC a=1\nMETRIC a=Infinity\n5",
+        "METRIC a=1\nMETRIC a=\n3 runs",
+        "METRIC a=error\n3 runs",
+    ] {
         assert_eq!(score(text), None, "{text}");
     }
 }

@@ -66,8 +66,9 @@ fn a_turn_that_dies_with_codex_is_followed_by_a_check_and_the_whole_goal() {
     let goal = w.set_busy(&["--check", &w.gate.check]);
     w.host.kill();
     w.host.launch();
-    w.work().has("the tests pass").has("output of run 1");
+    w.work().has("did not finish").has("the tests pass").has(&w.gate.check);
     w.lookout.ends(&goal, "met").with("turns", 1);
+    assert_eq!(w.gate.runs(), 2);
     w.assert_nothing_sent();
 }
 

@@ -87,9 +87,7 @@ fn opencode_is_read_on_from_its_cursor() {
     session["location"] = json!({"directory": old.agent("working").folder});
     opencode.request("POST", "/api/experimental/session/import", session);
     // OpenCode loads a folder when first asked about it. On a busy machine lookout would give up on that, and warn.
-    let folder = old.agent("working").folder;
-    let encoded: String = folder.to_str().unwrap().bytes().map(|byte| format!("%{byte:02X}")).collect();
-    opencode.request("GET", &format!("/api/agent?location%5Bdirectory%5D={encoded}"), Value::Null);
+    opencode.load(&old.agent("working").folder);
     old.lookout.start();
     old.assert_whole(&["working"]);
     // Each call has 70 tokens that cost a thousandth of a dollar.

@@ -111,6 +111,14 @@ impl OpenCode {
         answer.unwrap_or_else(|error| panic!("{method} {path} failed: {error}"))["data"].clone()
     }
 
+    /// Returns once OpenCode has loaded a folder. Until then it answers 503.
+    #[track_caller]
+    pub fn load(&self, folder: &std::path::Path) {
+        let encoded: String = folder.to_str().unwrap().bytes().map(|byte| format!("%{byte:02X}")).collect();
+        let path = format!("/api/agent?location%5Bdirectory%5D={encoded}");
+        crate::expect::poll(|| self.try_request("GET", &path, &Value::Null).map_err(|error| error.to_string()));
+    }
+
     fn try_request(&self, method: &str, path: &str, body: &Value) -> Result<Value, Box<dyn std::error::Error>> {
         let (port, body) = (*self.port.borrow(), if body.is_null() { String::new() } else { body.to_string() });
         let mut stream = TcpStream::connect(("127.0.0.1", port))?;
