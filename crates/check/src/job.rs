@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone)]
 pub struct Job {
-    /// Given to `sh -c`.
+    /// Run by bash if the `PATH` of `env` has one outside the folder and there is no `stdin`, or else by `/bin/sh`.
     pub script: String,
     pub folder: PathBuf,
     /// The whole environment: nothing is inherited.
@@ -17,6 +17,18 @@ pub struct Job {
     pub sandbox: Sandbox,
     /// A file that the keeper locks first, so that a restarted caller cannot overlap a run that is still being stopped.
     pub lock: Option<PathBuf>,
+    pub pipes: Pipes,
+}
+
+/// Which stage of a pipeline gives its exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pipes {
+    /// The last.
+    AsTheShell,
+    /// The last that does more than show or copy output, so `pytest | tail` fails when `pytest` does.
+    ///
+    /// Pipelines inside `$(...)` are left alone, and so is a script that sets `pipefail` or reads `PIPESTATUS`.
+    KeepVerdict,
 }
 
 #[derive(Clone, Debug)]
@@ -55,6 +67,8 @@ pub struct Finished {
     pub stopped: usize,
     /// How many of them outlasted `SIGKILL`: another user's, or stuck in the kernel.
     pub unkillable: usize,
+    /// The job exited 0 under [`Pipes::KeepVerdict`], but a pipe may have hidden a failure.
+    pub hid_verdict: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,16 +12,19 @@ mod keeper;
 mod lines;
 mod log;
 mod orphans;
+mod pipes;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
 mod platform;
 mod program;
 mod runner;
+pub mod script;
+mod shell;
 mod wire;
 mod wrapper;
 
 pub use cancel::Cancel;
-pub use job::{Ending, Error, Finished, Job, Sandbox, Wrapper};
+pub use job::{Ending, Error, Finished, Job, Pipes, Sandbox, Wrapper};
 pub use keeper::{KEEPER_ARG, keeper_main};
 pub use lines::Lines;
 pub use log::Log;
@@ -29,5 +32,5 @@ pub use orphans::{adopt_orphans, descends_from_check};
 pub use platform::workspace_sandbox_available;
 pub use runner::{Standby, feed};
 
-/// By its full path, because a job's `PATH` may hold folders that an agent can write.
+/// The shell where there is no bash. By its full path, because a job's `PATH` may hold folders that an agent can write.
 const SHELL: &str = "/bin/sh";

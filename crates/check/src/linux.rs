@@ -23,6 +23,8 @@ use crate::{keeper::Member, orphans::Process};
 /// `SIGCHLD` is reliable here, so this is only a backstop.
 pub(crate) const REAP_TICK: Duration = Duration::from_secs(5);
 pub(crate) const CAN_TRACE_PARENTS: bool = true;
+/// Whether the system's bash can judge the syntax of a script that another bash will run.
+pub(crate) const HAS_RECENT_BASH: bool = true;
 /// A larger family is stopped in several rounds.
 const MAX_FAMILY: usize = 1 << 16;
 const HARMLESS_DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];

@@ -13,6 +13,8 @@ use crate::{keeper::Member, orphans::Process};
 /// A blocked `SIGCHLD` may be discarded here, so the keeper polls.
 pub(crate) const REAP_TICK: Duration = Duration::from_millis(10);
 pub(crate) const CAN_TRACE_PARENTS: bool = false;
+/// macOS has bash 3.2, which refuses scripts that a bash from Homebrew runs.
+pub(crate) const HAS_RECENT_BASH: bool = false;
 const NO_SANDBOX: &str = "it needs Linux";
 
 pub(crate) fn own_program() -> io::Result<PathBuf> {

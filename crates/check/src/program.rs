@@ -8,9 +8,12 @@ const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/s
 const SHELL_WORDS: &str = ". [ alias break case cd command continue echo eval exec exit export false for getopts hash \
     if kill local printf pwd read readonly return set shift test times trap true type ulimit umask unalias unset \
     until wait while";
+/// Those that only bash has.
+const BASH_WORDS: &str = "bg bind builtin caller compgen complete compopt coproc declare dirs disown enable fc fg \
+    function help history jobs let logout mapfile popd pushd readarray select shopt source suspend time typeset";
 
 /// The script's first word, if that is a plain program name and no folder of `path` has it.
-pub(crate) fn missing(script: &str, path: Option<&str>, folder: &Path) -> Option<String> {
+pub(crate) fn missing(script: &str, path: Option<&str>, folder: &Path, is_bash: bool) -> Option<String> {
     let mut words = shlex::Shlex::new(script);
     let first =
         words.find(|word| !word.contains('=') || word.starts_with("PATH=") || word.contains(['(', '`', ';']))?;
@@ -19,6 +22,7 @@ pub(crate) fn missing(script: &str, path: Option<&str>, folder: &Path) -> Option
         name.chars().all(|c| c.is_alphanumeric() || "_-+.".contains(c)) && name.contains(char::is_alphabetic);
     let defines_function = words.next().is_some_and(|next| next.starts_with('('));
     let is_found = SHELL_WORDS.split(' ').any(|word| word == name)
+        || (is_bash && BASH_WORDS.split(' ').any(|word| word == name))
         || path.unwrap_or(DEFAULT_PATH).split(':').any(|entry| folder.join(entry).join(name).is_file());
     (is_plain && !defines_function && !is_found).then(|| name.into())
 }
@@ -28,7 +32,7 @@ mod tests {
     use super::*;
 
     fn missing_in(script: &str) -> Option<String> {
-        missing(script, Some("/usr/bin:/bin"), Path::new("/"))
+        missing(script, Some("/usr/bin:/bin"), Path::new("/"), true)
     }
 
     #[test]
@@ -51,6 +55,9 @@ mod tests {
             "f () { x; }; f",
             "A=$(echo nonesuch x)",
             "2>&1 ./a",
+            "source env.sh && nonesuch",
+            "[[ -f a ]] && nonesuch",
+            "function f { x; }; f",
         ] {
             assert_eq!(missing_in(script), None, "{script}");
         }

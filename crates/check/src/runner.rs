@@ -25,7 +25,9 @@ use crate::{
     Cancel, Ending, Error, Finished, Job, KEEPER_ARG, Lines, SHELL, Sandbox,
     keeper::{EXTRA_LOCK_WAIT, GRACE, MAX_KILL_WAIT},
     orphans::Keeper,
+    pipes::MarkerFilter,
     platform, program,
+    shell::Launch,
     wire::{self, Order, Outcome, Refusal, Report},
     wrapper::{self, Gate},
 };
@@ -58,9 +60,10 @@ impl Standby {
         }
         let mut env = job.env.clone();
         env.insert("PWD".into(), job.folder.to_string_lossy().into());
+        let launch = Launch::of(job);
         let mut order = Order {
-            program: SHELL.into(),
-            arguments: vec!["-c".into(), job.script.clone()],
+            program: launch.program.clone(),
+            arguments: launch.arguments.clone(),
             folder: job.folder.clone(),
             env: None,
             stdin: job.stdin.clone(),
@@ -78,18 +81,20 @@ impl Standby {
                 order.private_tmp = Some(tmp.into());
             }
             Sandbox::Wrapper(wrapper) => {
-                let wrapped = wrapper::wrap(wrapper, job)?;
+                let wrapped = wrapper::wrap(wrapper, job, &launch)?;
                 (order.program, order.arguments, env) = (wrapped.program, wrapped.arguments, wrapped.env);
                 gate = Some(Gate::default());
             }
         }
         order.env = Some(env);
 
+        let mut markers = MarkerFilter::default();
         let finished = self.0.follow(&order, cancel, &mut |bytes| match &mut gate {
-            Some(gate) => gate.pass(bytes, on_output),
-            None => on_output(bytes),
+            Some(gate) => gate.pass(bytes, &mut |bytes| markers.pass(bytes, on_output)),
+            None => markers.pass(bytes, on_output),
         })?;
-        let finished = finished.map_err(|refusal| match refusal {
+        let has_seen_marker = markers.finish(on_output);
+        let mut finished = finished.map_err(|refusal| match refusal {
             Refusal::Spawn(_) | Refusal::Sandbox(_) if !job.folder.is_dir() => Error::FolderGone(job.folder.clone()),
             Refusal::Spawn(why) if gate.is_some() => Error::Sandbox(why),
             Refusal::Sandbox(why) => Error::Sandbox(why),
@@ -100,11 +105,13 @@ impl Standby {
             let what = format!("{} {how} before the check started", order.program);
             return Err(Error::Sandbox(with_last_words(what, &said)));
         }
+        let path = job.env.get("PATH").map(String::as_str);
         if finished.ending == Ending::Exited(NOT_FOUND)
-            && let Some(name) = program::missing(&job.script, job.env.get("PATH").map(String::as_str), &job.folder)
+            && let Some(name) = program::missing(&job.script, path, &job.folder, launch.is_bash)
         {
             return Err(Error::ProgramMissing(name));
         }
+        finished.hid_verdict = finished.ending == Ending::Exited(0) && (launch.may_hide_verdict || has_seen_marker);
         Ok(finished)
     }
 }
@@ -220,6 +227,7 @@ impl Session {
             stderr: self.stderr_tail.text(),
             stopped,
             unkillable,
+            hid_verdict: false,
         }))
     }
 

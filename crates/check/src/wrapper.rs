@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, fmt::Write};
 
-use crate::{Error, Job, SHELL, Wrapper, runner::Tail};
+use crate::{Error, Job, SHELL, Wrapper, pipes, runner::Tail, shell::Launch};
 
 const CARRIER: &str = "LOOKOUT_CHECK";
 const MARKER: &[u8] = b"\x1elookout\x1e";
@@ -20,15 +20,15 @@ pub(crate) struct Wrapped {
     pub(crate) env: BTreeMap<String, String>,
 }
 
-pub(crate) fn wrap(wrapper: &Wrapper, job: &Job) -> Result<Wrapped, Error> {
+pub(crate) fn wrap(wrapper: &Wrapper, job: &Job, launch: &Launch) -> Result<Wrapped, Error> {
     let (program, arguments) = wrapper.argv.split_first().ok_or_else(|| Error::Sandbox("it has no command".into()))?;
     let inner = [SHELL.into(), "-c".into(), format!("eval \"${CARRIER}\"")];
     let mut env = wrapper.env.clone();
-    env.insert(CARRIER.into(), script(wrapper, job));
+    env.insert(CARRIER.into(), script(wrapper, job, launch));
     Ok(Wrapped { program: program.clone(), arguments: arguments.iter().cloned().chain(inner).collect(), env })
 }
 
-fn script(wrapper: &Wrapper, job: &Job) -> String {
+fn script(wrapper: &Wrapper, job: &Job, launch: &Launch) -> String {
     let mut script = format!("unset {CARRIER}\n");
     // After `command`, a variable that the shell holds read-only is no fatal error.
     for name in wrapper.env.keys().filter(|name| is_ours_to_set(name)) {
@@ -38,7 +38,17 @@ fn script(wrapper: &Wrapper, job: &Job) -> String {
         let _ = writeln!(script, "command export {name}={} 2>/dev/null", quoted(value));
     }
     let folder = quoted(&job.folder.to_string_lossy());
-    let _ = write!(script, "cd -- {folder} && {PRINT_MARKER} && exec {SHELL} -c {} 2>&1", quoted(&job.script));
+    let _ = writeln!(script, "cd -- {folder} && {PRINT_MARKER} || exit");
+    if launch.is_bash {
+        // The sandbox may hide the folder that bash is in.
+        let bash = quoted(&launch.program);
+        let arguments: Vec<String> = launch.arguments.iter().map(|argument| quoted(argument)).collect();
+        let _ = writeln!(script, "[ -x {bash} ] && exec {bash} {} 2>&1", arguments.join(" "));
+        if launch.may_hide_verdict_in_sh {
+            let _ = writeln!(script, "{}", pipes::PRINT_MARKER);
+        }
+    }
+    let _ = write!(script, "exec {SHELL} -c {} 2>&1", quoted(&job.script));
     script
 }
 

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use lookout_check::{Cancel, Job, Sandbox, Standby};
+use lookout_check::{Cancel, Job, Pipes, Sandbox, Standby};
 use lookout_core::{RoundError, RoundFault};
 use lookout_workspace::walk::DRAFT_PREFIX;
 
@@ -30,6 +30,7 @@ pub fn prove(folder: &Path, sandbox: Sandbox, tag: &str, cancel: &Cancel) -> Res
         timeout: ANSWERS_WITHIN,
         sandbox,
         lock: None,
+        pipes: Pipes::AsTheShell,
     };
     let ran = Standby::start(Some(tag)).and_then(|keeper| keeper.run(&job, cancel, &mut |_| ()));
     // The file is looked for from outside, since a sandbox may show its programs a private copy of a folder.

@@ -92,7 +92,7 @@ fn a_helper_is_fed_and_its_failure_is_one_line() {
     assert_eq!(feed("exec sleep 600", Duration::from_millis(50)).unwrap_err(), "the command timed out after 50ms");
 }
 
-fn wrapper(script: &str) -> Sandbox {
+pub(crate) fn wrapper(script: &str) -> Sandbox {
     let argv = ["/bin/sh", "-c", script, "wrapper"].map(String::from).into();
     Sandbox::Wrapper(Wrapper { argv, env: [("ITS".into(), "its".into()), ("TMPDIR".into(), "/its".into())].into() })
 }

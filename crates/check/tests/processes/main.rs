@@ -5,6 +5,7 @@ mod containment;
 mod jobs;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod shell;
 
 use std::{
     fs, panic,
@@ -14,7 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lookout_check::{Cancel, Error, Finished, Job, KEEPER_ARG, Sandbox, Standby};
+use lookout_check::{Cancel, Error, Finished, Job, KEEPER_ARG, Pipes, Sandbox, Standby};
 use tempfile::TempDir;
 
 /// Only a failing test waits this long.
@@ -45,7 +46,7 @@ fn main() -> ExitCode {
 
 /// Understands enough of the standard harness's arguments for `cargo test` and nextest.
 fn run_tests(arguments: &[&str]) -> ExitCode {
-    let mut tests = jobs::TESTS.to_vec();
+    let mut tests = [jobs::TESTS, shell::TESTS].concat();
     #[cfg(target_os = "linux")]
     tests.extend([containment::TESTS, sandbox::TESTS].concat());
     let is_value = |at: usize| at > 0 && ["--format", "--test-threads", "--color"].contains(&arguments[at - 1]);
@@ -75,6 +76,7 @@ fn job_in(folder: PathBuf, script: &str) -> Job {
         timeout: PATIENCE,
         sandbox: Sandbox::None,
         lock: None,
+        pipes: Pipes::KeepVerdict,
     }
 }
 

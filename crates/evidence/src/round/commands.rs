@@ -84,6 +84,7 @@ impl Runner<'_> {
             timeout: self.plan.timeout,
             sandbox: self.setting.sandbox.clone(),
             lock: Some(self.setting.lock.clone()),
+            pipes: lookout_check::Pipes::AsTheShell,
         };
         let keeper = Standby::start(Some(&self.setting.tag))?;
         let cancel = self.cancel;
