@@ -18,6 +18,24 @@ pub struct Job {
     /// A file that the keeper locks first, so that a restarted caller cannot overlap a run that is still being stopped.
     pub lock: Option<PathBuf>,
     pub pipes: Pipes,
+    pub isolation: Option<Isolation>,
+}
+
+/// Keeps a run that only verifies from having effects. The job's sandbox applies within it.
+///
+/// The job gets no network but a loopback of its own, where the system allows that. Elsewhere it keeps the network.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Isolation {
+    pub overlay: Option<Overlay>,
+}
+
+/// The job sees `upper` laid over the folder `at`, and what it writes there goes to `upper`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Overlay {
+    pub at: PathBuf,
+    pub upper: PathBuf,
+    /// For the kernel's own use, on the same file system as `upper`.
+    pub work: PathBuf,
 }
 
 /// Which stage of a pipeline gives its exit code.
@@ -90,6 +108,9 @@ pub enum Error {
     ProgramMissing(String),
     #[error("the sandbox cannot be enforced: {0}")]
     Sandbox(String),
+    /// The system forbids user namespaces, or cannot mount these folders. Nothing was run.
+    #[error("no overlay can be used: {0}")]
+    NoOverlay(String),
     /// The system refused a process, a pipe or the lock.
     #[error("{0}")]
     System(String),

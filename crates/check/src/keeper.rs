@@ -84,6 +84,10 @@ fn keep(socket: &UnixStream, order: &mut Order, session: nix::Result<Pid>) -> Re
         },
         None => None,
     };
+    // After the lock, since the folder under an overlay should be at rest, and before any thread is started.
+    if let Some(isolation) = &order.isolation {
+        platform::isolate(isolation).map_err(|error| Refusal::Isolation(error.to_string()))?;
+    }
     // Sent first, because the command's first act may be to kill or stop its keeper.
     wire::send(socket, &Report::Starting).map_err(system)?;
     let started = Instant::now();

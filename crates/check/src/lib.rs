@@ -24,7 +24,7 @@ mod wire;
 mod wrapper;
 
 pub use cancel::Cancel;
-pub use job::{Ending, Error, Finished, Job, Pipes, Sandbox, Wrapper};
+pub use job::{Ending, Error, Finished, Isolation, Job, Overlay, Pipes, Sandbox, Wrapper};
 pub use keeper::{KEEPER_ARG, keeper_main};
 pub use lines::Lines;
 pub use log::Log;

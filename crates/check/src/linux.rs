@@ -1,4 +1,7 @@
-//! What only Linux has: subreapers, `/proc`, Landlock and seccomp.
+//! What only Linux has: subreapers, `/proc`, Landlock, seccomp and namespaces.
+
+#[path = "linux/isolation.rs"]
+mod isolation;
 
 use std::{
     collections::BTreeMap,
@@ -19,6 +22,7 @@ use seccompiler::{
 };
 
 use crate::{keeper::Member, orphans::Process};
+pub(crate) use isolation::isolate;
 
 /// `SIGCHLD` is reliable here, so this is only a backstop.
 pub(crate) const REAP_TICK: Duration = Duration::from_secs(5);

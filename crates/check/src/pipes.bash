@@ -1,8 +1,8 @@
 # Put before a script whose pipelines were rewritten by pipes.rs. It must suit bash 3.2, `set -e` and `set -u`.
 # Comments are left out and the lines are joined into one, so that the script's own line numbers stay right.
 
-# Follows a pipeline, and gives its verdict. The arguments are the index of the stage that decides, the index of the last
-# stage as written, 1 if the stages before the decider are watched, and then every stage's exit code.
+# Follows a pipeline, and gives its verdict. The arguments are the index of the stage that decides, the index of the
+# last stage as written, 1 if the stages before the decider are watched, and then every stage's exit code.
 __lookout_verdict() {
     local whole=$? decider=$1 last=$2 watched=$3 index=0 verdict=0 is_cut=0 has_failed=0 code;
     shift 3;

@@ -1,8 +1,9 @@
 //! Keeps a pipe such as `pytest | tail` from hiding the verdict of what comes before it.
 //!
 //! `pipefail` would also change `cmd | grep -q ok`, so single pipelines are rewritten instead. `a | tail` becomes
-//! `{ a | tail; __lookout_verdict ... "${PIPESTATUS[@]}"; }`, which can stand wherever the pipeline stood. The functions
-//! are in `pipes.bash`. When they cannot tell the verdict they print a marker, which [`MarkerFilter`] takes out again.
+//! `{ a | tail; __lookout_verdict ... "${PIPESTATUS[@]}"; }`, which can stand wherever the pipeline stood. The
+//! functions are in `pipes.bash`. When they cannot tell the verdict they print a marker, which [`MarkerFilter`] takes
+//! out again.
 
 use std::time::Duration;
 

@@ -8,7 +8,7 @@ use std::{
 
 use nix::{sys::signal::killpg, unistd::Pid};
 
-use crate::{keeper::Member, orphans::Process};
+use crate::{Isolation, keeper::Member, orphans::Process};
 
 /// A blocked `SIGCHLD` may be discarded here, so the keeper polls.
 pub(crate) const REAP_TICK: Duration = Duration::from_millis(10);
@@ -49,6 +49,10 @@ pub(crate) fn command_line(_pid: Pid) -> Option<Vec<u8>> {
 /// Whether [`Sandbox::Workspace`](crate::Sandbox::Workspace) can be enforced on this machine, or else why not.
 pub fn workspace_sandbox_available() -> Result<(), String> {
     Err(NO_SANDBOX.into())
+}
+
+pub(crate) fn isolate(isolation: &Isolation) -> io::Result<()> {
+    if isolation.overlay.is_some() { Err(io::Error::other("it needs Linux")) } else { Ok(()) }
 }
 
 pub(crate) fn confined<T>(_writable: &[&Path], _spawn: impl FnOnce() -> T) -> Result<T, String> {

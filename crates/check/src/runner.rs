@@ -45,12 +45,15 @@ const MAX_REASON_CHARS: usize = 300;
 const NOT_FOUND: i32 = 127;
 
 /// A keeper that starts up while its caller prepares a job.
-pub struct Standby(Session);
+pub struct Standby {
+    session: Session,
+    tag: Option<String>,
+}
 
 impl Standby {
     /// The tag marks the job's processes for [`descends_from_check`](crate::descends_from_check). Every user can read it.
     pub fn start(tag: Option<&str>) -> Result<Self, Error> {
-        Session::start(tag, Purpose::Job).map(Self)
+        Ok(Self { session: Session::start(tag, Purpose::Job)?, tag: tag.map(String::from) })
     }
 
     /// Runs the job to its end. A job that fails is a [`Finished`]; an [`Error`] means that it could not start.
@@ -70,6 +73,7 @@ impl Standby {
             timeout: job.timeout,
             lock: job.lock.clone(),
             private_tmp: None,
+            isolation: job.isolation.clone(),
         };
         let (mut private_tmp, mut gate) = (None, None);
         match &job.sandbox {
@@ -89,12 +93,18 @@ impl Standby {
         order.env = Some(env);
 
         let mut markers = MarkerFilter::default();
-        let finished = self.0.follow(&order, cancel, &mut |bytes| match &mut gate {
+        let finished = self.session.follow(&order, cancel, &mut |bytes| match &mut gate {
             Some(gate) => gate.pass(bytes, &mut |bytes| markers.pass(bytes, on_output)),
             None => markers.pass(bytes, on_output),
         })?;
         let has_seen_marker = markers.finish(on_output);
+        let needs_overlay = job.isolation.as_ref().is_some_and(|isolation| isolation.overlay.is_some());
+        if matches!(finished, Err(Refusal::Isolation(_))) && !needs_overlay {
+            // That keeper may be stuck in a namespace that it could not set up, so the job needs a new one.
+            return Self::start(self.tag.as_deref())?.run(&Job { isolation: None, ..job.clone() }, cancel, on_output);
+        }
         let mut finished = finished.map_err(|refusal| match refusal {
+            Refusal::Isolation(why) => Error::NoOverlay(why),
             Refusal::Spawn(_) | Refusal::Sandbox(_) if !job.folder.is_dir() => Error::FolderGone(job.folder.clone()),
             Refusal::Spawn(why) if gate.is_some() => Error::Sandbox(why),
             Refusal::Sandbox(why) => Error::Sandbox(why),
@@ -127,12 +137,15 @@ pub fn feed(script: &str, stdin: Vec<u8>, timeout: Duration, cancel: &Cancel) ->
         timeout,
         lock: None,
         private_tmp: None,
+        isolation: None,
     };
     let mut output = Tail::<MAX_FED_OUTPUT_BYTES>(Vec::new());
     let finished = Session::start(None, Purpose::Feed)
         .and_then(|session| session.follow(&order, cancel, &mut |bytes| output.push(bytes)))
         .map_err(|error| error.to_string())?
-        .map_err(|(Refusal::Sandbox(why) | Refusal::Spawn(why) | Refusal::System(why))| why)?;
+        .map_err(|(Refusal::Isolation(why) | Refusal::Sandbox(why) | Refusal::Spawn(why) | Refusal::System(why))| {
+            why
+        })?;
     match finished.ending {
         Ending::Exited(0) => Ok(output.text()),
         ending => Err(with_last_words(format!("the command {}", describe(ending, timeout)), &finished.stderr)),

@@ -12,7 +12,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::Ending;
+use crate::{Ending, Isolation};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Order {
@@ -26,6 +26,7 @@ pub(crate) struct Order {
     pub(crate) lock: Option<PathBuf>,
     /// Asks for the workspace sandbox, with this as its temporary folder.
     pub(crate) private_tmp: Option<PathBuf>,
+    pub(crate) isolation: Option<Isolation>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,6 +53,7 @@ impl Outcome {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Refusal {
+    Isolation(String),
     Sandbox(String),
     Spawn(String),
     System(String),

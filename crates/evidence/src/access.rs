@@ -31,6 +31,7 @@ pub fn prove(folder: &Path, sandbox: Sandbox, tag: &str, cancel: &Cancel) -> Res
         sandbox,
         lock: None,
         pipes: Pipes::AsTheShell,
+        isolation: None,
     };
     let ran = Standby::start(Some(tag)).and_then(|keeper| keeper.run(&job, cancel, &mut |_| ()));
     // The file is looked for from outside, since a sandbox may show its programs a private copy of a folder.

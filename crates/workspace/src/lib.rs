@@ -10,6 +10,7 @@ mod ignored;
 mod index;
 pub mod private;
 pub mod protect;
+pub mod scratch;
 pub mod snapshot;
 pub mod walk;
 

@@ -19,8 +19,8 @@ const MAX_MESSAGE_BYTES: u64 = 1024;
 
 /// The shell's own message, if a job with this environment and folder could not parse the script.
 ///
-/// `None` also when that cannot be told. No sandbox is around this, so it only ever starts a shell of the system's, with
-/// an empty environment.
+/// `None` also when that cannot be told. No sandbox is around this, so it only ever starts a shell of the system's,
+/// with an empty environment.
 pub fn syntax_error(script: &str, env: &BTreeMap<String, String>, folder: Option<&Path>) -> Option<String> {
     let mut command = match shell::find_bash(env, folder.as_slice()) {
         None => Command::new(SHELL),

@@ -6,6 +6,8 @@ mod jobs;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod shell;
+#[cfg(target_os = "linux")]
+mod views;
 
 use std::{
     fs, panic,
@@ -39,6 +41,8 @@ fn main() -> ExitCode {
         ["__call", folder] => containment::call(folder),
         #[cfg(target_os = "linux")]
         ["__probe", kind, address] => return sandbox::probe(kind, address),
+        #[cfg(target_os = "linux")]
+        ["__forbidden"] => views::without_namespaces(),
         _ => return run_tests(&arguments),
     }
     ExitCode::SUCCESS
@@ -48,7 +52,7 @@ fn main() -> ExitCode {
 fn run_tests(arguments: &[&str]) -> ExitCode {
     let mut tests = [jobs::TESTS, shell::TESTS].concat();
     #[cfg(target_os = "linux")]
-    tests.extend([containment::TESTS, sandbox::TESTS].concat());
+    tests.extend([containment::TESTS, sandbox::TESTS, views::TESTS].concat());
     let is_value = |at: usize| at > 0 && ["--format", "--test-threads", "--color"].contains(&arguments[at - 1]);
     let filter = (0..arguments.len()).find(|&at| !arguments[at].starts_with('-') && !is_value(at));
     tests.retain(|(name, _)| !arguments.contains(&"--ignored") && filter.is_none_or(|at| name.contains(arguments[at])));
@@ -77,6 +81,7 @@ fn job_in(folder: PathBuf, script: &str) -> Job {
         sandbox: Sandbox::None,
         lock: None,
         pipes: Pipes::KeepVerdict,
+        isolation: None,
     }
 }
 

@@ -62,6 +62,7 @@ fn the_sandbox_denies_sockets() {
 pub(crate) fn probe(kind: &str, address: &str) -> ExitCode {
     let used = match kind {
         "tcp" => TcpStream::connect(address).map(drop),
+        "loopback" => TcpListener::bind(address).and_then(|own| TcpStream::connect(own.local_addr()?)).map(drop),
         "udp" => UdpSocket::bind("127.0.0.1:0").and_then(|socket| socket.send_to(b"x", address)).map(drop),
         "stream" => UnixStream::connect(address).map(drop),
         "datagram" => UnixDatagram::pair().and_then(|(socket, _peer)| socket.send_to(b"x", address)).map(drop),

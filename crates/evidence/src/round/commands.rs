@@ -85,6 +85,7 @@ impl Runner<'_> {
             sandbox: self.setting.sandbox.clone(),
             lock: Some(self.setting.lock.clone()),
             pipes: lookout_check::Pipes::AsTheShell,
+            isolation: None,
         };
         let keeper = Standby::start(Some(&self.setting.tag))?;
         let cancel = self.cancel;

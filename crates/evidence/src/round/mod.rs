@@ -87,7 +87,7 @@ pub(crate) fn cannot_start(error: &Error) -> RoundError {
     let fault = match error {
         Error::FolderGone(_) => RoundFault::FolderGone,
         Error::ProgramMissing(_) => RoundFault::ProgramMissing,
-        Error::Sandbox(_) => RoundFault::SandboxUnavailable,
+        Error::Sandbox(_) | Error::NoOverlay(_) => RoundFault::SandboxUnavailable,
         Error::System(_) => RoundFault::NoProcess,
     };
     fault.because(error)
