@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone)]
 pub struct Job {
-    /// Given to `sh -c`.
+    /// Run by bash if the `PATH` of `env` has one outside the folder and there is no `stdin`, or else by `/bin/sh`.
     pub script: String,
     pub folder: PathBuf,
     /// The whole environment: nothing is inherited.
@@ -17,6 +17,36 @@ pub struct Job {
     pub sandbox: Sandbox,
     /// A file that the keeper locks first, so that a restarted caller cannot overlap a run that is still being stopped.
     pub lock: Option<PathBuf>,
+    pub pipes: Pipes,
+    pub isolation: Option<Isolation>,
+}
+
+/// Keeps a run that only verifies from having effects. The job's sandbox applies within it.
+///
+/// The job gets no network but a loopback of its own, where the system allows that. Elsewhere it keeps the network.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Isolation {
+    pub overlay: Option<Overlay>,
+}
+
+/// The job sees `upper` laid over the folder `at`, and what it writes there goes to `upper`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Overlay {
+    pub at: PathBuf,
+    pub upper: PathBuf,
+    /// For the kernel's own use, on the same file system as `upper`.
+    pub work: PathBuf,
+}
+
+/// Which stage of a pipeline gives its exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pipes {
+    /// The last.
+    AsTheShell,
+    /// The last that does more than show or copy output, so `pytest | tail` fails when `pytest` does.
+    ///
+    /// Pipelines inside `$(...)` are left alone, and so is a script that sets `pipefail` or reads `PIPESTATUS`.
+    KeepVerdict,
 }
 
 #[derive(Clone, Debug)]
@@ -55,6 +85,8 @@ pub struct Finished {
     pub stopped: usize,
     /// How many of them outlasted `SIGKILL`: another user's, or stuck in the kernel.
     pub unkillable: usize,
+    /// The job exited 0 under [`Pipes::KeepVerdict`], but a pipe may have hidden a failure.
+    pub hid_verdict: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,6 +108,9 @@ pub enum Error {
     ProgramMissing(String),
     #[error("the sandbox cannot be enforced: {0}")]
     Sandbox(String),
+    /// The system forbids user namespaces, or cannot mount these folders. Nothing was run.
+    #[error("no overlay can be used: {0}")]
+    NoOverlay(String),
     /// The system refused a process, a pipe or the lock.
     #[error("{0}")]
     System(String),

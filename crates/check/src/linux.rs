@@ -1,4 +1,7 @@
-//! What only Linux has: subreapers, `/proc`, Landlock and seccomp.
+//! What only Linux has: subreapers, `/proc`, Landlock, seccomp and namespaces.
+
+#[path = "linux/isolation.rs"]
+mod isolation;
 
 use std::{
     collections::BTreeMap,
@@ -19,10 +22,13 @@ use seccompiler::{
 };
 
 use crate::{keeper::Member, orphans::Process};
+pub(crate) use isolation::isolate;
 
 /// `SIGCHLD` is reliable here, so this is only a backstop.
 pub(crate) const REAP_TICK: Duration = Duration::from_secs(5);
 pub(crate) const CAN_TRACE_PARENTS: bool = true;
+/// Whether the system's bash can judge the syntax of a script that another bash will run.
+pub(crate) const HAS_RECENT_BASH: bool = true;
 /// A larger family is stopped in several rounds.
 const MAX_FAMILY: usize = 1 << 16;
 const HARMLESS_DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];

@@ -25,7 +25,9 @@ use crate::{
     Cancel, Ending, Error, Finished, Job, KEEPER_ARG, Lines, SHELL, Sandbox,
     keeper::{EXTRA_LOCK_WAIT, GRACE, MAX_KILL_WAIT},
     orphans::Keeper,
+    pipes::MarkerFilter,
     platform, program,
+    shell::Launch,
     wire::{self, Order, Outcome, Refusal, Report},
     wrapper::{self, Gate},
 };
@@ -43,12 +45,15 @@ const MAX_REASON_CHARS: usize = 300;
 const NOT_FOUND: i32 = 127;
 
 /// A keeper that starts up while its caller prepares a job.
-pub struct Standby(Session);
+pub struct Standby {
+    session: Session,
+    tag: Option<String>,
+}
 
 impl Standby {
     /// The tag marks the job's processes for [`descends_from_check`](crate::descends_from_check). Every user can read it.
     pub fn start(tag: Option<&str>) -> Result<Self, Error> {
-        Session::start(tag, Purpose::Job).map(Self)
+        Ok(Self { session: Session::start(tag, Purpose::Job)?, tag: tag.map(String::from) })
     }
 
     /// Runs the job to its end. A job that fails is a [`Finished`]; an [`Error`] means that it could not start.
@@ -58,15 +63,17 @@ impl Standby {
         }
         let mut env = job.env.clone();
         env.insert("PWD".into(), job.folder.to_string_lossy().into());
+        let launch = Launch::of(job);
         let mut order = Order {
-            program: SHELL.into(),
-            arguments: vec!["-c".into(), job.script.clone()],
+            program: launch.program.clone(),
+            arguments: launch.arguments.clone(),
             folder: job.folder.clone(),
             env: None,
             stdin: job.stdin.clone(),
             timeout: job.timeout,
             lock: job.lock.clone(),
             private_tmp: None,
+            isolation: job.isolation.clone(),
         };
         let (mut private_tmp, mut gate) = (None, None);
         match &job.sandbox {
@@ -78,18 +85,26 @@ impl Standby {
                 order.private_tmp = Some(tmp.into());
             }
             Sandbox::Wrapper(wrapper) => {
-                let wrapped = wrapper::wrap(wrapper, job)?;
+                let wrapped = wrapper::wrap(wrapper, job, &launch)?;
                 (order.program, order.arguments, env) = (wrapped.program, wrapped.arguments, wrapped.env);
                 gate = Some(Gate::default());
             }
         }
         order.env = Some(env);
 
-        let finished = self.0.follow(&order, cancel, &mut |bytes| match &mut gate {
-            Some(gate) => gate.pass(bytes, on_output),
-            None => on_output(bytes),
+        let mut markers = MarkerFilter::default();
+        let finished = self.session.follow(&order, cancel, &mut |bytes| match &mut gate {
+            Some(gate) => gate.pass(bytes, &mut |bytes| markers.pass(bytes, on_output)),
+            None => markers.pass(bytes, on_output),
         })?;
-        let finished = finished.map_err(|refusal| match refusal {
+        let has_seen_marker = markers.finish(on_output);
+        let needs_overlay = job.isolation.as_ref().is_some_and(|isolation| isolation.overlay.is_some());
+        if matches!(finished, Err(Refusal::Isolation(_))) && !needs_overlay {
+            // That keeper may be stuck in a namespace that it could not set up, so the job needs a new one.
+            return Self::start(self.tag.as_deref())?.run(&Job { isolation: None, ..job.clone() }, cancel, on_output);
+        }
+        let mut finished = finished.map_err(|refusal| match refusal {
+            Refusal::Isolation(why) => Error::NoOverlay(why),
             Refusal::Spawn(_) | Refusal::Sandbox(_) if !job.folder.is_dir() => Error::FolderGone(job.folder.clone()),
             Refusal::Spawn(why) if gate.is_some() => Error::Sandbox(why),
             Refusal::Sandbox(why) => Error::Sandbox(why),
@@ -100,11 +115,13 @@ impl Standby {
             let what = format!("{} {how} before the check started", order.program);
             return Err(Error::Sandbox(with_last_words(what, &said)));
         }
+        let path = job.env.get("PATH").map(String::as_str);
         if finished.ending == Ending::Exited(NOT_FOUND)
-            && let Some(name) = program::missing(&job.script, job.env.get("PATH").map(String::as_str), &job.folder)
+            && let Some(name) = program::missing(&job.script, path, &job.folder, launch.is_bash)
         {
             return Err(Error::ProgramMissing(name));
         }
+        finished.hid_verdict = finished.ending == Ending::Exited(0) && (launch.may_hide_verdict || has_seen_marker);
         Ok(finished)
     }
 }
@@ -120,12 +137,15 @@ pub fn feed(script: &str, stdin: Vec<u8>, timeout: Duration, cancel: &Cancel) ->
         timeout,
         lock: None,
         private_tmp: None,
+        isolation: None,
     };
     let mut output = Tail::<MAX_FED_OUTPUT_BYTES>(Vec::new());
     let finished = Session::start(None, Purpose::Feed)
         .and_then(|session| session.follow(&order, cancel, &mut |bytes| output.push(bytes)))
         .map_err(|error| error.to_string())?
-        .map_err(|(Refusal::Sandbox(why) | Refusal::Spawn(why) | Refusal::System(why))| why)?;
+        .map_err(|(Refusal::Isolation(why) | Refusal::Sandbox(why) | Refusal::Spawn(why) | Refusal::System(why))| {
+            why
+        })?;
     match finished.ending {
         Ending::Exited(0) => Ok(output.text()),
         ending => Err(with_last_words(format!("the command {}", describe(ending, timeout)), &finished.stderr)),
@@ -220,6 +240,7 @@ impl Session {
             stderr: self.stderr_tail.text(),
             stopped,
             unkillable,
+            hid_verdict: false,
         }))
     }
 

@@ -5,6 +5,9 @@ mod containment;
 mod jobs;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod shell;
+#[cfg(target_os = "linux")]
+mod views;
 
 use std::{
     fs, panic,
@@ -14,7 +17,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lookout_check::{Cancel, Error, Finished, Job, KEEPER_ARG, Sandbox, Standby};
+use lookout_check::{Cancel, Error, Finished, Job, KEEPER_ARG, Pipes, Sandbox, Standby};
 use tempfile::TempDir;
 
 /// Only a failing test waits this long.
@@ -38,6 +41,8 @@ fn main() -> ExitCode {
         ["__call", folder] => containment::call(folder),
         #[cfg(target_os = "linux")]
         ["__probe", kind, address] => return sandbox::probe(kind, address),
+        #[cfg(target_os = "linux")]
+        ["__forbidden"] => views::without_namespaces(),
         _ => return run_tests(&arguments),
     }
     ExitCode::SUCCESS
@@ -45,9 +50,9 @@ fn main() -> ExitCode {
 
 /// Understands enough of the standard harness's arguments for `cargo test` and nextest.
 fn run_tests(arguments: &[&str]) -> ExitCode {
-    let mut tests = jobs::TESTS.to_vec();
+    let mut tests = [jobs::TESTS, shell::TESTS].concat();
     #[cfg(target_os = "linux")]
-    tests.extend([containment::TESTS, sandbox::TESTS].concat());
+    tests.extend([containment::TESTS, sandbox::TESTS, views::TESTS].concat());
     let is_value = |at: usize| at > 0 && ["--format", "--test-threads", "--color"].contains(&arguments[at - 1]);
     let filter = (0..arguments.len()).find(|&at| !arguments[at].starts_with('-') && !is_value(at));
     tests.retain(|(name, _)| !arguments.contains(&"--ignored") && filter.is_none_or(|at| name.contains(arguments[at])));
@@ -75,6 +80,8 @@ fn job_in(folder: PathBuf, script: &str) -> Job {
         timeout: PATIENCE,
         sandbox: Sandbox::None,
         lock: None,
+        pipes: Pipes::KeepVerdict,
+        isolation: None,
     }
 }
 
