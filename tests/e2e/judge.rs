@@ -122,3 +122,17 @@ fn judge_is_refused_when_none_is_configured() {
     let w = W::start();
     w.lookout.run(&["set", &w.agent.id, "it reads well", "--judge"]).refused().has("[judge]");
 }
+
+#[test]
+fn the_judge_sees_a_bounded_diff_without_secrets_unless_that_is_turned_off() {
+    let work = "echo 'a worked example' >guide.md; echo PASS=hunter2 >.env; seq 90000 >big.txt; \
+                printf -- '-----BEGIN PRIVATE KEY-----\\nhunter2' >notes.txt";
+    for (config, sees_diff) in [("", true), ("diff = false", false)] {
+        let (w, judge) = with_endpoint(config);
+        w.set(&["--judge"]);
+        w.run_turn(work);
+        let question = judge.request().body.to_string();
+        assert_eq!(question.lacks("hunter2").contains("+a worked example"), sees_diff);
+        assert!(question.len() < 40_000, "{}", question.len());
+    }
+}

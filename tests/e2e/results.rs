@@ -92,7 +92,8 @@ fn junit_files_count_only_if_the_check_wrote_them_in_this_run() {
     let goal = w.set(&["--check", "cp new.xml out/report.xml; test -f done", "--junit", "out/*.xml"]);
     w.run_turn("echo '<testsuite><testcase' >new.xml").has("1 failing.").has("refund").has("got 1207");
     w.run_turn("rm new.xml; touch done").has("no test results");
-    w.lookout.ends(&goal, "met").warnings().has("--junit gave no results");
+    w.turn().has("now prints none");
+    w.lookout.goal(&["accept", &goal]).warnings().has("--junit gave no results");
 }
 
 #[test]

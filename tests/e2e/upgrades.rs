@@ -75,6 +75,7 @@ impl Setting {
 
     fn hook(&self, options: &[&str], input: &Value) -> Process {
         let mut command = self.lookout.command(&[&["hook"], options].concat());
+        command.env("GEMINI_PROJECT_DIR", self.scratch.path("project"));
         Process::with_input(command.current_dir(self.scratch.path("project")), &input.to_string())
     }
 

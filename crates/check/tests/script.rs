@@ -2,12 +2,13 @@
 
 use lookout_check::script::commands;
 
-/// Words are joined by commas. `!` marks a negated command, and `~` a silenced one.
+/// Words are joined by commas. `!` marks a negated command, `?` one whose output is examined, and `~` a silenced one.
 fn found(script: &str) -> String {
     let shown = commands(script).into_iter().map(|command| {
         let negated = if command.is_negated { "!" } else { "" };
+        let examined = if command.output_is_examined { "?" } else { "" };
         let silenced = if command.is_silenced { "~" } else { "" };
-        format!("{negated}{silenced}{}", command.words.join(","))
+        format!("{negated}{examined}{silenced}{}", command.words.join(","))
     });
     shown.collect::<Vec<_>>().join(" ")
 }
@@ -32,12 +33,12 @@ fn commands_are_found_in_order_at_any_depth() {
         ("a && b || c; d & e\nf", "a b c d e f"),
         ("(cd x; { time -p a; }); ((b); c)", "cd,x a b c"),
         ("if a; then b; elif c; then d; else e; fi", "!a b !c d e"),
-        ("while a; do b; done; for x in $(c) y; do d; done; for ((;;)) do e; done", "!a b !~c d e"),
+        ("while a; do b; done; for x in $(c) y; do d; done; for ((;;)) do e; done", "!a b ?~c d e"),
         ("case $x in (a|b) c;; *) d;& e) ;; esac; f", "c d f"),
         ("f() { a; }; function g { b; }; f", "a b f"),
-        (r#"a "$(b `c`)" <(d)"#, "a,$(b `c`),<(d) !~b,`c` !~c !~d"),
-        ("[[ $(a) > b && c =~ (d|e) ]] && f", "!~a f"),
-        ("$(PYTHON) -m pytest $$x", "$(PYTHON),-m,pytest,$$x !~PYTHON"),
+        (r#"a "$(b `c`)" <(d)"#, "a,$(b `c`),<(d) ?~b,`c` ?~c ?~d"),
+        ("[[ $(a) > b && c =~ (d|e) ]] && f", "?~a f"),
+        ("$(PYTHON) -m pytest $$x", "$(PYTHON),-m,pytest,$$x ?~PYTHON"),
         ("a ) fi b; c 'd", "a b c,d"),
     ] {
         assert_eq!(found(script), expected, "{script}");
@@ -51,7 +52,7 @@ fn pipes_and_redirections_negate_and_silence() {
         ("a | tee log | cat", "a tee,log cat"),
         ("a | tee log > /dev/null", "~a ~tee,log"),
         ("a | tail", "~a tail"),
-        ("a | tee log | grep -q b | cat", "!~a !~tee,log grep,-q,b cat"),
+        ("a | tee log | grep -q b | cat", "?~a ?~tee,log grep,-q,b cat"),
         ("a > f; b &> f; c 1>> f; d 2> f; e >&2; g 2> f >&2; h > /dev/stderr", "~a ~b ~c d e ~g h"),
         ("{ a; b; } > f; c", "~a ~b c"),
     ] {

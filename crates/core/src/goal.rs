@@ -12,6 +12,7 @@ use crate::{
     phase::{Ending, PausedBy, Phase, SendState, Wait},
     progress::Progress,
     report::ReportKind,
+    verify::{Refuted, Remarks},
 };
 
 /// One goal of one agent. Only the [`Engine`](crate::Engine) changes it.
@@ -33,10 +34,14 @@ pub struct Goal {
     pub created_at: Time,
     pub updated_at: Time,
     pub warnings: Vec<String>,
+    /// What its pass was verified against, and what could not be. Both are in lookout's words alone.
+    pub verified: Vec<String>,
+    pub unverified: Vec<String>,
     /// The agent's latest words on the goal, or the judge's.
     pub note: Option<String>,
     pub notes: VecDeque<Note>,
     pub last_check: Option<CheckSummary>,
+    pub last_hidden_check: Option<CheckSummary>,
     /// What the host said of the last failed turn.
     pub last_error: Option<String>,
     pub phase: Phase,
@@ -82,6 +87,11 @@ pub struct RuleState {
     pub polling: bool,
     /// A person has agreed that a check which an agent wrote may run.
     pub approved: bool,
+    pub has_said_not_yet: bool,
+    /// The pass of the latest round, if it was refuted.
+    pub refuted: Option<Refuted>,
+    /// The withheld variables that the latest failing output mentions.
+    pub missed_variables: Vec<String>,
 }
 
 /// How far a goal that was set on an idle agent has come with its first check.
@@ -126,6 +136,9 @@ pub struct TurnRow {
     pub base: Option<SnapshotId>,
     pub measure: Measure,
     pub lines: Option<LineCounts>,
+    /// Why its pass did not stand.
+    pub refuted: Option<String>,
+    pub hidden_check_failed: bool,
 }
 
 /// One line of the history of all goals.
@@ -215,6 +228,12 @@ impl Goal {
     pub(crate) fn next_round(&mut self) -> RoundNumber {
         self.rules.last_round += 1;
         self.rules.last_round
+    }
+
+    pub(crate) fn take_remarks(&mut self, remarks: Remarks) {
+        self.verified = remarks.verified;
+        self.unverified = remarks.unverified;
+        remarks.warnings.into_iter().for_each(|warning| self.warn(warning));
     }
 
     pub(crate) fn warn(&mut self, warning: String) {

@@ -16,6 +16,7 @@ mod message;
 pub mod naming;
 mod news;
 mod phase;
+mod plan;
 mod progress;
 mod reason;
 mod refusal;
@@ -25,13 +26,15 @@ mod round;
 mod score;
 mod spec;
 pub mod text;
-mod trust;
 pub mod units;
+mod verify;
 
 pub use agent::{Agent, AgentState};
 pub use budget::Usage;
 pub use continuation::brief;
-pub use engine::{Actor, Caller, Effect, Engine, Meta, Reading, RestoreFailure, Set, Step, Stop, StoredState, Target};
+pub use engine::{
+    Access, Actor, Caller, Effect, Engine, Meta, Reading, RestoreFailure, Set, Step, Stop, StoredState, Target,
+};
 pub use event::{AgentSandbox, Capabilities, Event, Failure, Outcome, Profile, Spend, TurnEnding, TurnId};
 pub use goal::{Goal, HistoryEntry, Note, TurnRow};
 pub use id::{AgentId, GoalId};
@@ -39,17 +42,18 @@ pub use judge::{JudgeAnswer, JudgePrompt, JudgeVerdict};
 pub use measures::Best;
 pub use message::{Body, Delivery, MESSAGE_MARK, Message, News, Notice, NoticeKind};
 pub use phase::{Decider, Status};
+pub use plan::{CheckSandbox, Plan, Purpose, Stage, Start};
 pub use refusal::Refusal;
 pub use report::ReportKind;
-pub use results::{Problem, TestCounts, TestResults};
+pub use results::{Problem, RunResult, TestCounts, TestResults};
 pub use round::{
-    Changes, CheckEnd, CheckRun, CheckSandbox, CheckSummary, Files, FinishedRound, LineCounts, Output, Plan, Purpose,
-    Round, RoundError, RoundFault, RoundNumber, SnapshotId, SnapshotResult, Stage, StageResult,
+    Changes, CheckEnd, CheckRun, CheckSummary, Diff, Files, FinishedRound, LineCounts, Output, Round, RoundError,
+    RoundFault, RoundNumber, Runs, SnapshotId, SnapshotResult, StageResult,
 };
 pub use score::{Aim, Measure, Score, Scoring};
-pub use spec::{BaselineUpdate, Keep, Limits, MAX_TEXT_BYTES, Options, SandboxChoice, Spec};
-pub use trust::{Role, Tampering};
+pub use spec::{Keep, Limits, MAX_TEXT_BYTES, Options, SandboxChoice, Spec, Verify};
 pub use units::{Money, Time, Tokens};
+pub use verify::{CommandEvidence, CommandTraits, ExtraRun, Role, Tampering, Verification, View};
 
 /// The inner parts of goals and agents. They are public only so that the store can save and load them.
 pub mod state {
@@ -60,5 +64,6 @@ pub mod state {
         measures::{Findings, Measures},
         phase::{AfterRestore, Ending, PausedBy, Phase, SendState, Wait},
         progress::Progress,
+        verify::{Refuted, Remarks},
     };
 }

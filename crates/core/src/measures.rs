@@ -1,6 +1,6 @@
 //! Follows the state of the work from turn to turn: at the start, at its best, and now.
 
-use crate::{CheckSummary, Measure, Round, SnapshotId, Spec, text};
+use crate::{CheckSummary, Measure, Round, RunResult, SnapshotId, Spec, text};
 
 /// With more failing tests than this, a continuation compares their numbers and not their names.
 const MAX_REMEMBERED_NAMES: usize = 100;
@@ -12,6 +12,8 @@ pub struct Measures {
     pub start: Measure,
     /// The check that measured the start.
     pub start_check: Option<CheckSummary>,
+    /// What each check and gate showed on the start's files, as far as they have run there.
+    pub start_runs: Vec<RunResult>,
     pub best: Option<Best>,
     /// Of the latest round.
     pub last: Findings,
@@ -36,7 +38,7 @@ pub struct Findings {
     pub measure: Measure,
     /// `None` unless it would name them all.
     pub failing: Option<Vec<String>>,
-    /// The round changed a protected file, so its results prove nothing.
+    /// The round was refuted or changed a protected file, so its results prove nothing.
     pub is_void: bool,
 }
 
@@ -48,7 +50,7 @@ impl Findings {
             measure: Measure {
                 snapshot: round.snapshot().and_then(|snapshot| snapshot.id.clone()),
                 tests: tests.map(|tests| tests.counts),
-                score: round.score(),
+                score: round.score().filter(|_| !round.hidden_check_failed()),
             },
             failing: named
                 .map(|tests| tests.failing.iter().map(|test| text::one_line(&test.name, MAX_NAME_BYTES)).collect()),
@@ -59,8 +61,14 @@ impl Findings {
 
 impl Measures {
     /// Takes in a round that followed this turn, and says whether it is the new best.
-    pub(crate) fn record(&mut self, round: &Round, turn: u32, spec: &Spec) -> bool {
+    pub(crate) fn record(&mut self, round: &Round, turn: u32, is_refuted: bool, spec: &Spec) -> bool {
         self.last = Findings::of(round);
+        self.last.is_void |= is_refuted;
+        let commands = round.verification().into_iter().flat_map(|found| &found.commands);
+        self.remember_start_runs(commands.filter_map(|command| command.known_start()));
+        if turn == 0 && self.start.snapshot.is_some() && self.start.snapshot == self.last.measure.snapshot {
+            self.remember_start_runs(round.results());
+        }
         if let Some(snapshot) = round.snapshot() {
             self.files.clone_from(&snapshot.id);
             self.unrecorded.clone_from(&snapshot.unrecorded);
@@ -80,8 +88,17 @@ impl Measures {
         self.before.measure.snapshot.clone_from(&self.start.snapshot);
         self.start = self.before.measure.clone();
         self.start_check = round.last_run().map(|run| run.summary.clone());
+        self.remember_start_runs(round.results());
         self.last = self.before.clone();
         self.offer(0, self.start.clone(), spec);
+    }
+
+    fn remember_start_runs<'a>(&mut self, runs: impl Iterator<Item = &'a RunResult>) {
+        for run in runs {
+            if !self.start_runs.iter().any(|known| known.command == run.command) {
+                self.start_runs.push(run.without_text());
+            }
+        }
     }
 
     /// A tie goes to the earlier turn.
@@ -114,6 +131,7 @@ impl Measures {
 
     /// Results of other checks cannot be compared with those to come.
     pub(crate) fn forget_results(&mut self) {
+        self.start_runs.clear();
         self.best = None;
         self.before = Findings::default();
         self.last = Findings {

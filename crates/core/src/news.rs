@@ -26,6 +26,12 @@ pub(crate) fn ending_line(goal: &Goal) -> String {
     if goal.is_self_set() {
         line.push_str(" It set this goal itself.");
     }
+    if !goal.verified.is_empty() {
+        let _ = write!(line, " Verified against: {}.", goal.verified.join(", "));
+    }
+    if !goal.unverified.is_empty() {
+        let _ = write!(line, " Not verified: {}.", goal.unverified.join("; "));
+    }
     if !goal.warnings.is_empty() {
         let warnings = units::count(goal.warnings.len() as u64, "warning");
         let _ = write!(line, " It has {warnings}: see `lookout show {}`.", goal.id);

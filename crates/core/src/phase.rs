@@ -45,6 +45,8 @@ pub enum Decider {
     Check,
     Judge,
     Report,
+    /// A person accepted a pass that was refuted.
+    Person,
 }
 
 /// What a goal is doing, or waiting for.

@@ -33,10 +33,10 @@ pub struct Progress {
 
 /// What a round's checks showed. Test results stand in for the text, in which seeds and ports change at every run.
 fn outcome(round: &Round) -> Option<u64> {
-    let check = round.check()?;
+    let runs = round.hidden_checks().or(round.gates()).or(round.checks())?;
     // Where no test fails, the check fails for a reason that only its text shows.
-    let Some(tests) = round.tests().filter(|tests| tests.counts.failed > 0) else {
-        return Some(check.output.fingerprint);
+    let Some(tests) = runs.tests.as_ref().filter(|tests| tests.counts.failed > 0) else {
+        return Some(runs.last.output.fingerprint);
     };
     let names = tests.failing.iter().map(|test| text::fingerprint(&test.name));
     let counts = [tests.counts.passed.unwrap_or(0), tests.counts.failed, tests.counts.skipped];

@@ -45,6 +45,14 @@ pub enum Refusal {
     SharedFolder(GoalId),
     #[error("only a person may restore files; ask them to run `lookout restore`")]
     RestoreByAgent,
+    #[error("only a person may accept a refuted pass; explain the change in your reply, and they will decide")]
+    AcceptByAgent,
+    #[error(
+        "the latest round of {0} had no pass that was refuted, so there is nothing to accept; see `lookout show {0}`"
+    )]
+    NothingToAccept(GoalId),
+    #[error("an agent may read only its own goals and those of its tasks, and {0} is neither")]
+    NotYoursToRead(GoalId),
     #[error("{0} is open, and its agent may be changing the files; run `lookout pause {0}` first")]
     RestoreWhileOpen(GoalId),
     #[error("{0} has no open goal, so there is nothing to report on")]

@@ -1,111 +1,14 @@
-//! One round of a goal: the stages that the core asks for, and the result of each.
+//! What each stage of a round found.
 
 use std::time::Duration;
 
-use crate::{AgentId, GoalId, JudgeVerdict, Problem, Score, Tampering, TestResults, units};
+use crate::{GoalId, JudgeVerdict, Problem, RunResult, Score, Tampering, TestResults, Verification, text, units};
 
 /// Counts the rounds of one goal. A result counts only while the goal still waits for that very round.
 pub type RoundNumber = u64;
 
 /// Names a recorded state of a folder. Equal files have equal ids.
 pub type SnapshotId = String;
-
-/// Everything that is needed to run one round.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Plan {
-    pub goal: GoalId,
-    pub round: RoundNumber,
-    pub agent: AgentId,
-    pub purpose: Purpose,
-    /// Absent only where there are no commands to run.
-    pub folder: Option<String>,
-    /// The folder that the agent's sandbox was made for.
-    pub agent_folder: Option<String>,
-    /// An agent chose `folder`, so the round must prove that the sandbox may write there.
-    pub prove_access: bool,
-    /// The files before the turn, from which changed lines are counted.
-    pub base: Option<SnapshotId>,
-    /// Run in order until one fails, and all of that `repeats` times.
-    pub checks: Vec<String>,
-    pub repeats: u32,
-    pub junit: Option<String>,
-    /// The command that prints the score.
-    pub score: Option<String>,
-    pub timeout: Duration,
-    pub sandbox: CheckSandbox,
-    /// The whole goal, to be written to a file because a continuation cannot hold it.
-    pub document: Option<String>,
-}
-
-/// What a round is run for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    /// To decide what follows a stop.
-    Verdict,
-    /// To measure the start of a goal whose agent is at work already.
-    Start,
-}
-
-/// What confines a check.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum CheckSandbox {
-    None,
-    Workspace,
-    /// The agent's own sandbox, in its host's words.
-    Host(String),
-}
-
-/// One piece of work in a round. The judge is not among them: the engine asks it afterwards.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
-    /// Writes [`Plan::document`] to a file.
-    Document,
-    /// Proves that the sandbox may write in the folder.
-    Access,
-    /// Records the files.
-    Snapshot,
-    /// Finds what the agent has changed.
-    Files,
-    /// Looks for changes to tests, runner configuration and the checks' scripts.
-    Tampering,
-    /// Compares the protected files with their hashes.
-    Protected,
-    Checks,
-    Score,
-    /// Makes sure that the files are still those of [`Plan::base`].
-    Unchanged,
-}
-
-impl Plan {
-    /// The stages in order. [`Round::needs`] says which of them are skipped.
-    pub fn stages(&self) -> Vec<Stage> {
-        let mut stages = Vec::new();
-        let is_verdict = self.purpose == Purpose::Verdict;
-        if self.document.is_some() {
-            stages.push(Stage::Document);
-        }
-        if self.prove_access {
-            stages.push(Stage::Access);
-        }
-        if self.folder.is_some() && is_verdict {
-            // These come before the checks, because a changed script could put itself back.
-            stages.extend([Stage::Snapshot, Stage::Files, Stage::Tampering, Stage::Protected]);
-        }
-        if !self.checks.is_empty() {
-            stages.push(Stage::Checks);
-        }
-        if self.score.is_some() {
-            stages.push(Stage::Score);
-        }
-        if !is_verdict {
-            stages.push(Stage::Unchanged);
-        } else if !self.checks.is_empty() || self.score.is_some() {
-            // A check may itself change a protected file.
-            stages.push(Stage::Protected);
-        }
-        stages
-    }
-}
 
 /// What one stage found.
 #[derive(Clone, Debug)]
@@ -117,25 +20,45 @@ pub enum StageResult {
     Snapshot(SnapshotResult),
     /// `None` if the folder could not be read in time.
     Files(Option<Files>),
-    Tampering(Vec<Tampering>),
+    /// `None` if no such hashes were kept.
+    Tampering(Option<Vec<Tampering>>),
     /// The protected files that differ or are missing.
     Protected(Vec<String>),
-    Checks {
-        /// The first check that did not pass, or else the last one.
-        last: Box<CheckRun>,
-        /// Of all the checks that ran, the last time through the list.
-        tests: Option<TestResults>,
-        /// Why the JUnit files gave no results.
-        junit_fault: Option<String>,
-    },
+    Checks(Box<Runs>),
+    Gates(Box<Runs>),
     Score {
         run: Box<CheckRun>,
         /// `None` if the command failed, or printed no number.
         value: Option<Score>,
     },
+    Verification(Box<Verification>),
+    HiddenChecks(Box<Runs>),
+    Diff(Diff),
     Unchanged(bool),
     /// `None` if the judge gave no usable answer.
     Judge(Option<JudgeVerdict>),
+}
+
+/// What came of a list of commands, which run in order until one fails.
+#[derive(Clone, Debug)]
+pub struct Runs {
+    /// The first command that did not pass, or else the last one.
+    pub last: CheckRun,
+    /// Of each command that ran, the last time through the list.
+    pub each: Vec<RunResult>,
+    /// The sum of those.
+    pub tests: Option<TestResults>,
+    /// Why the JUnit files gave no results.
+    pub junit_fault: Option<String>,
+}
+
+/// What has changed since the start, as the judge may see it.
+#[derive(Clone, Debug, Default)]
+pub struct Diff {
+    /// `None` if the judge is not to see it, or if the files were not recorded.
+    pub text: Option<String>,
+    /// The changed files that it leaves out or cuts short, because they look secret or are too large.
+    pub left_out: Vec<String>,
 }
 
 /// What came of recording the files.
@@ -145,7 +68,7 @@ pub struct SnapshotResult {
     pub id: Option<SnapshotId>,
     /// What the snapshot does not hold, or why there is none.
     pub unrecorded: Option<String>,
-    /// Since [`Plan::base`], if they could be counted.
+    /// Since the turn began, if they could be counted.
     pub lines: Option<LineCounts>,
 }
 
@@ -214,6 +137,10 @@ pub struct CheckRun {
     pub repeat: u32,
     pub summary: CheckSummary,
     pub output: Output,
+    /// An exit of 0 is a pass even where a test runner has reported failures.
+    pub exit_decides: bool,
+    /// A pipe may have hidden a failure.
+    pub hid_verdict: bool,
 }
 
 /// How a check ended, and where its output is.
@@ -233,7 +160,13 @@ pub enum CheckEnd {
 
 impl CheckRun {
     pub fn passed(&self) -> bool {
+        self.summary.end == CheckEnd::Exited(0) && (self.exit_decides || !self.contradicts_its_exit())
+    }
+
+    /// It exited 0, although its test runner's last summary reports failures.
+    pub fn contradicts_its_exit(&self) -> bool {
         self.summary.end == CheckEnd::Exited(0)
+            && self.output.tests.as_ref().is_some_and(|tests| tests.last_summary_failed)
     }
 }
 
@@ -264,6 +197,16 @@ pub struct Output {
     pub diagnostics: Vec<Problem>,
 }
 
+impl Output {
+    /// Whether the part that was kept has this word in it, and not only as a piece of a longer name.
+    pub(crate) fn mentions(&self, word: &str) -> bool {
+        let tests = self.tests.iter().flat_map(|tests| &tests.failing);
+        let messages = tests.chain(&self.diagnostics).map(|problem| &problem.message);
+        let mut texts = self.tail.iter().chain(self.failures.iter().map(|(_, line)| line)).chain(messages);
+        texts.any(|text| text::has_word(text, word))
+    }
+}
+
 /// The folder as the agent left it, without ignored files and without what checks wrote.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Files {
@@ -292,14 +235,6 @@ macro_rules! find_stage {
 }
 
 impl Round {
-    /// Whether a stage is worth running, after the stages that have run.
-    pub fn needs(&self, stage: Stage) -> bool {
-        match stage {
-            Stage::Score => self.passed(),
-            _ => true,
-        }
-    }
-
     pub(crate) fn snapshot(&self) -> Option<&SnapshotResult> {
         find_stage!(self, StageResult::Snapshot(snapshot) => snapshot)
     }
@@ -316,20 +251,55 @@ impl Round {
         self.files()?.changes.as_ref()
     }
 
-    pub(crate) fn tampering(&self) -> &[Tampering] {
-        find_stage!(self, StageResult::Tampering(files) => files.as_slice()).unwrap_or_default()
+    /// `None` unless the goal was set by version 0.1.
+    pub(crate) fn tampering(&self) -> Option<&[Tampering]> {
+        find_stage!(self, StageResult::Tampering(Some(files)) => files.as_slice())
+    }
+
+    pub fn checks(&self) -> Option<&Runs> {
+        find_stage!(self, StageResult::Checks(runs) => &**runs)
+    }
+
+    pub fn gates(&self) -> Option<&Runs> {
+        find_stage!(self, StageResult::Gates(runs) => &**runs)
+    }
+
+    pub(crate) fn hidden_checks(&self) -> Option<&Runs> {
+        find_stage!(self, StageResult::HiddenChecks(runs) => &**runs)
     }
 
     pub(crate) fn check(&self) -> Option<&CheckRun> {
-        find_stage!(self, StageResult::Checks { last, .. } => &**last)
+        self.checks().map(|runs| &runs.last)
     }
 
+    pub(crate) fn gate(&self) -> Option<&CheckRun> {
+        self.gates().map(|runs| &runs.last)
+    }
+
+    pub(crate) fn hidden_check(&self) -> Option<&CheckRun> {
+        self.hidden_checks().map(|runs| &runs.last)
+    }
+
+    pub(crate) fn hidden_check_failed(&self) -> bool {
+        self.hidden_check().is_some_and(|check| !check.passed())
+    }
+
+    /// What each check and gate showed.
+    pub fn results(&self) -> impl Iterator<Item = &RunResult> {
+        self.checks().into_iter().chain(self.gates()).flat_map(|runs| &runs.each)
+    }
+
+    /// The tests that measure a turn: those of its checks or, for a goal with none, of its gates.
     pub(crate) fn tests(&self) -> Option<&TestResults> {
-        find_stage!(self, StageResult::Checks { tests: Some(tests), .. } => tests)
+        self.checks().or(self.gates())?.tests.as_ref()
     }
 
-    pub(crate) fn junit_fault(&self) -> Option<&str> {
-        find_stage!(self, StageResult::Checks { junit_fault: Some(fault), .. } => fault.as_str())
+    pub(crate) fn verification(&self) -> Option<&Verification> {
+        find_stage!(self, StageResult::Verification(found) => &**found)
+    }
+
+    pub(crate) fn diff(&self) -> Option<&Diff> {
+        find_stage!(self, StageResult::Diff(diff) => diff)
     }
 
     pub(crate) fn score_run(&self) -> Option<&CheckRun> {
@@ -340,9 +310,9 @@ impl Round {
         find_stage!(self, StageResult::Score { value: Some(score), .. } => *score)
     }
 
-    /// The command that ran last.
+    /// The command that ran last, of those that the agent may see.
     pub(crate) fn last_run(&self) -> Option<&CheckRun> {
-        self.score_run().or(self.check())
+        self.score_run().or(self.gate()).or(self.check())
     }
 
     pub(crate) fn files_stayed_the_same(&self) -> bool {
@@ -362,15 +332,19 @@ impl Round {
         files
     }
 
-    /// Whether no stage found anything wrong. A round without checks can pass.
+    /// Whether no command failed and no protected file changed. A round without commands can pass.
     pub(crate) fn passed(&self) -> bool {
-        self.violated().is_empty() && self.check().is_none_or(CheckRun::passed)
+        self.violated().is_empty() && self.verdicts().all(CheckRun::passed)
+    }
+
+    fn verdicts(&self) -> impl Iterator<Item = &CheckRun> {
+        [self.check(), self.gate(), self.hidden_check()].into_iter().flatten()
     }
 
     /// Whether a check said "not yet". One that passed once and says so when confirmed has simply failed.
     pub(crate) fn is_pending(&self, pending_exit: u8) -> bool {
         let says_so =
             |check: &CheckRun| check.repeat == 0 && check.summary.end == CheckEnd::Exited(pending_exit.into());
-        self.check().is_some_and(says_so)
+        self.verdicts().any(says_so)
     }
 }

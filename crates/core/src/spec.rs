@@ -11,7 +11,7 @@ use crate::{
 
 /// The longest text, criteria, check or note.
 pub const MAX_TEXT_BYTES: usize = 16 * 1024;
-/// The most checks, protected patterns or passed variables of one goal.
+/// The most of any option that can be repeated.
 const MAX_LIST_ITEMS: usize = 64;
 const MAX_CONFIRM: u32 = 100;
 const DEFAULT_PLATEAU_WITH_SCORE: u32 = 8;
@@ -21,9 +21,16 @@ const DEFAULT_PLATEAU_WITH_SCORE: u32 = 8;
 pub struct Spec {
     pub text: String,
     pub checks: Vec<String>,
+    /// Commands that must pass too, but do not meet the goal by passing.
+    pub gates: Vec<String>,
+    /// Checks that the agent is not shown.
+    pub hidden_checks: Vec<String>,
     pub judge: bool,
     pub criteria: Option<String>,
     pub protect: Vec<String>,
+    /// Patterns of the tests and settings that the agent is meant to change.
+    pub may_change: Vec<String>,
+    pub verify: Verify,
     /// Variables that reach the check although they look secret.
     pub env: Vec<String>,
     pub sandbox: SandboxChoice,
@@ -49,6 +56,18 @@ pub enum Keep {
     Best,
     /// After every turn that is no better.
     Improvements,
+}
+
+/// The value of `--verify`: what the evidence can do to a pass.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verify {
+    /// It only warns, and nothing extra is run.
+    Off,
+    #[default]
+    Normal,
+    /// Every warning refutes.
+    Strict,
 }
 
 /// The value of `--sandbox`.
@@ -128,25 +147,13 @@ pub struct Options {
     pub target: Option<Score>,
     pub plateau: Option<u32>,
     pub keep: Option<Keep>,
-}
-
-/// What an `edit` does to the record of how a goal's files were at its start. It must not excuse earlier changes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct BaselineUpdate {
-    /// Scripts that the new checks run are watched from now on. Those that are watched already keep their hashes.
-    pub watch_new_scripts: bool,
-    /// The protected files are chosen and hashed again.
-    pub protect_anew: bool,
+    pub gates: Option<Vec<String>>,
+    pub hidden_checks: Option<Vec<String>>,
+    pub may_change: Option<Vec<String>>,
+    pub verify: Option<Verify>,
 }
 
 impl Spec {
-    pub fn baseline_update(&self, edited: &Self) -> BaselineUpdate {
-        BaselineUpdate {
-            watch_new_scripts: !edited.commands().eq(self.commands()),
-            protect_anew: edited.protect != self.protect,
-        }
-    }
-
     /// This spec with `options` laid over it.
     #[must_use]
     pub fn with(self, options: &Options) -> Self {
@@ -156,6 +163,10 @@ impl Spec {
         Self {
             text: options.text.map_or(self.text, |text| tidy(&text)),
             checks: options.checks.unwrap_or(self.checks),
+            gates: options.gates.unwrap_or(self.gates),
+            hidden_checks: options.hidden_checks.unwrap_or(self.hidden_checks),
+            may_change: options.may_change.unwrap_or(self.may_change),
+            verify: options.verify.unwrap_or(self.verify),
             judge: options.judge.unwrap_or(self.judge),
             criteria: options.criteria.map(|text| tidy(&text)).or(self.criteria).filter(|text| !text.is_empty()),
             protect: options.protect.unwrap_or(self.protect),
@@ -184,16 +195,41 @@ impl Spec {
 
     /// Every shell command that a round may run.
     pub fn commands(&self) -> impl Iterator<Item = &String> {
-        self.checks.iter().chain(self.scoring.iter().map(|scoring| &scoring.command))
+        self.visible_commands().chain(&self.hidden_checks)
+    }
+
+    /// Those of them that the agent may see.
+    pub(crate) fn visible_commands(&self) -> impl Iterator<Item = &String> {
+        self.checks.iter().chain(&self.gates).chain(self.scoring.iter().map(|scoring| &scoring.command))
     }
 
     pub(crate) fn runs_commands(&self) -> bool {
         self.commands().next().is_some()
     }
 
+    /// Whether it has a command that meets the goal by passing, as a gate does not.
+    pub(crate) fn has_checks(&self) -> bool {
+        !self.checks.is_empty() || !self.hidden_checks.is_empty() || self.scoring.is_some()
+    }
+
+    pub(crate) fn without_commands(self) -> Self {
+        Self { checks: Vec::new(), gates: Vec::new(), hidden_checks: Vec::new(), scoring: None, ..self }
+    }
+
     /// No check, score or judge decides, so the agent's own word does.
     pub fn decided_by_report(&self) -> bool {
-        !self.runs_commands() && !self.judge
+        !self.has_checks() && !self.judge
+    }
+
+    /// Whether a round with this score can meet the goal.
+    pub(crate) fn is_good_enough(&self, score: Option<Score>) -> bool {
+        match (self.aim(), score, self.target) {
+            (None, ..) => true,
+            (Some(aim), Some(score), Some(target)) => !aim.prefers(target, score),
+            // With no target, only a judge can say that a score is good enough.
+            (Some(_), score, None) => score.is_some() && self.judge,
+            (Some(_), None, Some(_)) => false,
+        }
     }
 
     pub(crate) fn aim(&self) -> Option<Aim> {
@@ -208,6 +244,7 @@ impl Spec {
     /// Whether the results of rounds under the two can be compared.
     pub(crate) fn measures_the_same(&self, other: &Self) -> bool {
         self.checks == other.checks
+            && self.gates == other.gates
             && self.scoring == other.scoring
             && self.junit == other.junit
             && self.folder == other.folder
@@ -222,8 +259,14 @@ impl Spec {
     pub(crate) fn document(&self) -> String {
         let criteria = self.criteria.iter().map(|criteria| format!("\n# Done means\n{criteria}\n"));
         let checks = self.checks.iter().map(|check| format!("\n# Check\n{check}\n"));
+        let gates = self.gates.iter().map(|gate| format!("\n# Must pass too\n{gate}\n"));
         let score = self.scoring.iter().map(|scoring| format!("\n# Score\n{}\n", scoring.command));
-        std::iter::once(format!("# Goal\n{}\n", self.text)).chain(criteria).chain(checks).chain(score).collect()
+        std::iter::once(format!("# Goal\n{}\n", self.text))
+            .chain(criteria)
+            .chain(checks)
+            .chain(gates)
+            .chain(score)
+            .collect()
     }
 
     pub fn validate(&self) -> Result<(), Refusal> {
@@ -232,7 +275,9 @@ impl Spec {
         }
         let texts = [("the goal's text", &self.text)].into_iter();
         let texts = texts.chain(self.criteria.iter().map(|text| ("the text of --done", text)));
-        let texts = texts.chain(self.checks.iter().map(|text| ("a check", text)));
+        let texts = texts.chain(self.checks.iter().chain(&self.hidden_checks).map(|text| ("a check", text)));
+        let texts = texts.chain(self.gates.iter().map(|text| ("a gate", text)));
+        let texts = texts.chain(self.may_change.iter().map(|text| ("a --may-change pattern", text)));
         let texts = texts.chain(self.scoring.iter().map(|scoring| ("the score's command", &scoring.command)));
         let texts = texts.chain(self.folder.iter().map(|text| ("the value of --folder", text)));
         let texts = texts.chain(self.junit.iter().map(|text| ("the value of --junit", text)));
@@ -244,16 +289,24 @@ impl Spec {
                 return invalid(&format!("{what} is blank or holds a NUL byte; correct it or leave it out"));
             }
         }
-        if [&self.checks, &self.protect, &self.env].iter().any(|list| list.len() > MAX_LIST_ITEMS) {
-            return invalid(&format!("--check, --protect and --env may each be given {MAX_LIST_ITEMS} times at most"));
+        let lists = [
+            ("--check", &self.checks),
+            ("--gate", &self.gates),
+            ("--hidden-check", &self.hidden_checks),
+            ("--protect", &self.protect),
+            ("--may-change", &self.may_change),
+            ("--env", &self.env),
+        ];
+        if let Some((flag, _)) = lists.iter().find(|(_, list)| list.len() > MAX_LIST_ITEMS) {
+            return invalid(&format!("{flag} may be given {MAX_LIST_ITEMS} times at most"));
         }
         if self.target.is_some() && self.scoring.is_none() {
             return invalid("--target needs a score; add --minimize CMD or --maximize CMD");
         }
-        if self.junit.is_some() && self.checks.is_empty() {
+        if self.junit.is_some() && self.checks.is_empty() && self.gates.is_empty() {
             return invalid("--junit reads the files that a check writes; add --check CMD");
         }
-        if self.keep != Keep::Last && !self.runs_commands() {
+        if self.keep != Keep::Last && self.visible_commands().next().is_none() {
             return invalid("--keep needs a way to tell the best turn; add a --check that runs tests, or a score");
         }
         self.limits.validate()

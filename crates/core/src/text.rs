@@ -39,6 +39,11 @@ pub fn one_line(text: &str, bytes: usize) -> String {
     clip(&words.join(" "), bytes).into_owned()
 }
 
+/// Whether `word` is in `text`, and not only as a piece of a longer name.
+pub fn has_word(text: &str, word: &str) -> bool {
+    text.contains(word) && text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|found| found == word)
+}
+
 /// A name as one word, which cannot pass for a sentence of lookout's.
 pub(crate) fn safe_name(name: &str) -> String {
     const MAX_NAME_CHARS: usize = 64;

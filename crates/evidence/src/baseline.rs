@@ -1,4 +1,6 @@
-//! What the files that a pass rests on were like when the goal was set.
+//! The hashes of a goal's protected files.
+//!
+//! Version 0.1 took no snapshots, and kept the hashes of tests and settings here too. Its open goals still use those.
 
 use std::{
     collections::BTreeMap,
@@ -7,20 +9,20 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use lookout_core::{BaselineUpdate, Role, Tampering};
+use lookout_core::{Role, Tampering};
 use lookout_workspace::{
     content::{self, Deadline, Signature},
+    pattern::Patterns,
     protect::Seals,
     walk::Listing,
 };
 
-use crate::test_files;
+use crate::watched;
 
-/// Tests beyond this many are not watched. Scripts and configuration come first.
 const MAX_WATCHED_FILES: usize = 20_000;
 /// A larger file is not watched.
 const MAX_WATCHED_BYTES: u64 = 4 << 20;
-/// For reading the watched files. Later, a file with a new signature that is not read in this time counts as changed.
+/// For reading the watched files. A file with a new signature that is not read in this time counts as changed.
 const WATCH_TIME: Duration = Duration::from_secs(2);
 const HASH_DIGITS: usize = 32;
 
@@ -28,6 +30,7 @@ const HASH_DIGITS: usize = 32;
 #[derive(Clone, Debug, Default)]
 pub struct Baseline {
     pub protected: Seals,
+    /// Empty unless version 0.1 set the goal.
     pub watched: BTreeMap<String, Watched>,
     /// Every configuration file is among `watched`, so any other is new.
     pub knows_all_configs: bool,
@@ -44,50 +47,18 @@ pub struct Watched {
 }
 
 impl Baseline {
-    /// Watches tests, runner configuration and the scripts that `commands` name. Protects nothing.
-    pub(crate) fn take(root: &Path, listing: Option<&Listing>, commands: &[&String]) -> Self {
-        let deadline = Deadline::after(WATCH_TIME);
-        let mut baseline = Self::default();
-        for script in commands.iter().flat_map(|command| test_files::scripts(command)) {
-            // A compiled program is what the agent's work is meant to change.
-            if content::read(&root.join(script), MAX_WATCHED_BYTES).is_some_and(|contents| !contents.contains(&0)) {
-                baseline.watch(root, script, Role::Script);
-            }
-        }
-        let Some(listing) = listing else { return baseline };
-        let mut watch = |path: &str, role| {
-            let has_room = baseline.watched.len() < MAX_WATCHED_FILES && !deadline.passed();
-            if has_room && test_files::role(path) == Some(role) && !baseline.watched.contains_key(path) {
-                baseline.watch(root, path, role);
-            }
-            has_room
-        };
-        let knows_all_configs = listing.picked.iter().all(|path| watch(path, Role::RunnerConfig));
-        listing.own_files().filter_map(|file| file.path.to_str()).all(|path| watch(path, Role::Test));
-        Self { knows_all_configs, ..baseline }
+    pub(crate) fn watches_files(&self) -> bool {
+        self.knows_all_configs || !self.watched.is_empty()
     }
 
-    fn watch(&mut self, root: &Path, path: &str, role: Role) {
-        // The signature comes first, so that a write in between makes it stale and not the hash.
-        let Some(signature) = signature(root, path) else { return };
-        let hash = relevant_hash(root, path, role);
-        if hash.is_some() || role.matters_when_new() {
-            self.watched.insert(path.into(), Watched { role, hash, signature: signature.to_remember() });
-        }
-    }
-
-    /// The baseline after an `edit`. `fresh` is how the files are now.
+    /// The baseline after an `edit` of `--protect`. `fresh` is how the files that `patterns` match are now.
+    ///
+    /// A file that was protected and still is keeps its first hash, so that no edit excuses a change to it.
     #[must_use]
-    pub fn edited(mut self, fresh: Self, update: BaselineUpdate) -> Self {
-        if update.watch_new_scripts {
-            for (path, script) in fresh.watched.into_iter().filter(|(_, file)| file.role == Role::Script) {
-                self.watched.entry(path).or_insert(script);
-            }
-        }
-        if update.protect_anew {
-            self.protected = fresh.protected;
-        }
-        self
+    pub fn protecting(self, fresh: Self, patterns: &Patterns) -> Self {
+        let mut protected = fresh.protected;
+        protected.extend(self.protected.into_iter().filter(|(path, _)| patterns.matches(Path::new(path))));
+        Self { protected, ..self }
     }
 
     pub(crate) fn tampering(&self, root: &Path, listing: Option<&Listing>) -> Vec<Tampering> {
@@ -103,7 +74,7 @@ impl Baseline {
         let role = Role::RunnerConfig;
         let is_new = |path: &&String| {
             !self.watched.contains_key(*path)
-                && test_files::role(path) == Some(role)
+                && watched::role(path) == Some(role)
                 && (deadline.passed() || relevant_hash(root, path, role).is_some())
         };
         let configs = listing.filter(|_| self.knows_all_configs).into_iter().flat_map(|listing| &listing.picked);
@@ -121,7 +92,7 @@ fn relevant_hash(root: &Path, path: &str, role: Role) -> Option<String> {
     let file = root.join(path);
     let hash = match content::read(&file, MAX_WATCHED_BYTES) {
         Some(contents) if role == Role::Script => blake3::hash(&contents),
-        Some(contents) => blake3::hash(&test_files::relevant_part(path, &contents)?),
+        Some(contents) => blake3::hash(&watched::relevant_part(path, &contents)?),
         // Padding must not hide a new configuration file.
         None if role.matters_when_new() && fs::symlink_metadata(&file).is_ok_and(|stat| stat.is_file()) => {
             return Some("unread".into());

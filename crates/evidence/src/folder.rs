@@ -12,7 +12,7 @@ use lookout_workspace::{
     walk::{self, Listing, Scope, WALK_TIME},
 };
 
-use crate::test_files;
+use crate::watched;
 
 /// For hashing the files that changed and are in no snapshot. The rest are known by their size and times alone.
 pub(crate) const HASH_TIME: Duration = Duration::from_secs(2);
@@ -68,7 +68,7 @@ impl<'a> Folder<'a> {
     }
 
     /// The goal's own folder, that of all goals, and lookout's home. Any of them may lie inside a workspace.
-    fn own_folders(&self) -> Vec<PathBuf> {
+    pub(crate) fn own_folders(&self) -> Vec<PathBuf> {
         self.goal_dir.ancestors().take(3).filter_map(|folder| folder.canonicalize().ok()).collect()
     }
 
@@ -77,7 +77,7 @@ impl<'a> Folder<'a> {
             skip: &self.own_folders(),
             with_ignored: false,
             without_worktrees: self.is_borrowed,
-            pick: Some(test_files::may_configure_runner),
+            pick: Some(watched::may_configure_runner),
         };
         walk::list(&self.root, scope, Deadline::after(WALK_TIME).or_when(is_cancelled))
     }

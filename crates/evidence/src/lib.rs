@@ -2,25 +2,30 @@
 
 pub mod access;
 mod baseline;
+mod command;
+mod comparison;
 mod diagnostics;
 mod excerpt;
 mod folder;
+mod ignored;
 pub mod judge;
 pub mod junit;
 mod logs;
 mod message;
+mod originals;
 mod pattern;
 pub mod restore;
 pub mod round;
 mod runners;
 mod score;
 mod skim;
+mod suppressions;
 mod survey;
 mod tally;
-mod test_files;
 #[cfg(test)]
 mod tests;
 mod volatile;
+mod watched;
 
 pub use baseline::{Baseline, Watched};
 pub use excerpt::OutputDigest;

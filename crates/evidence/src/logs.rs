@@ -7,6 +7,7 @@ use std::{
 
 use lookout_check::{Ending, Finished, Log};
 use lookout_core::RoundNumber;
+use lookout_workspace::private;
 
 /// A goal's older logs are deleted.
 const KEPT_LOGS: usize = 100;
@@ -37,8 +38,12 @@ impl RoundLog {
         for &stale in older.iter().rev().skip(KEPT_LOGS - 1) {
             let _ = fs::remove_file(path(goal_dir, stale));
         }
-        let path = path(goal_dir, run);
-        let log = Log::create(&path).inspect_err(|error| tracing::warn!("cannot create {}: {error}", path.display()));
+        Self::at(path(goal_dir, run))
+    }
+
+    pub(crate) fn at(path: PathBuf) -> Self {
+        let created = path.parent().map_or(Ok(()), private::create_folder).and_then(|()| Log::create(&path));
+        let log = created.inspect_err(|error| tracing::warn!("cannot create {}: {error}", path.display()));
         Self { log: log.ok(), path, in_mid_line: false }
     }
 

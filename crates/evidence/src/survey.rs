@@ -30,7 +30,7 @@ impl Folder<'_> {
         })
     }
 
-    /// How the files that a pass rests on are now.
+    /// How the protected files are now.
     pub fn baseline(&self, spec: &Spec) -> Result<Baseline, String> {
         self.baseline_from(self.list(&|| false).as_ref(), spec)
     }
@@ -39,9 +39,7 @@ impl Folder<'_> {
         if !spec.protect.is_empty() && !self.root.is_dir() {
             return Err(format!("--protect matches nothing: there is no folder {}", self.root.display()));
         }
-        let mut baseline = Baseline::take(&self.root, listing, &spec.commands().collect::<Vec<_>>());
-        baseline.protected = protect::seal(&self.root, listing, &spec.protect)?;
-        Ok(baseline)
+        Ok(Baseline { protected: protect::seal(&self.root, listing, &spec.protect)?, ..Baseline::default() })
     }
 }
 

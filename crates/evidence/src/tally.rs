@@ -19,6 +19,7 @@ pub(crate) struct Tally {
     names: HashSet<String>,
     /// How many of the counted failures are accounted for. A test that failed in two runs is named only once.
     explained: u64,
+    failed_outside_tests: u64,
     incomplete: bool,
     last_summary_failed: bool,
 }
@@ -51,6 +52,11 @@ impl Tally {
         self.explained = self.explained.saturating_add(failures);
     }
 
+    /// So many of the counted failures may be no tests of their own, and need not become passes once they are mended.
+    pub(crate) fn outside_tests(&mut self, failures: u64) {
+        self.failed_outside_tests = self.failed_outside_tests.saturating_add(failures);
+    }
+
     /// Some tests were not run, or not read.
     pub(crate) fn mark_incomplete(&mut self) {
         self.incomplete = true;
@@ -68,6 +74,7 @@ impl Tally {
         }
         self.add_counts(later.counts);
         self.explain(later.counts.failed);
+        self.outside_tests(later.failed_outside_tests);
         for problem in later.failing {
             self.add_problem(problem);
         }
@@ -83,6 +90,7 @@ impl Tally {
             idle_runners: idle.map(|runner| runner.name.clone()).collect(),
             runners: self.runners.into_iter().map(|runner| runner.name).collect(),
             counts,
+            failed_outside_tests: self.failed_outside_tests,
             failing: self.failing,
             complete: !self.incomplete && self.explained >= counts.failed,
             last_summary_failed: self.last_summary_failed,

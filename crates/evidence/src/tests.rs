@@ -12,16 +12,18 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use lookout_core::{BaselineUpdate, Role, Spec};
+use lookout_core::{Role, Spec};
 use lookout_workspace::{
-    Changes, Deadline, Index, content, protect,
+    Changes, Deadline, Index, content,
+    pattern::Patterns,
+    protect,
     snapshot::Snapshots,
     walk::{self, Listing, Scope},
 };
 use nix::{sys::stat::Mode, unistd::mkfifo};
 use tempfile::TempDir;
 
-use crate::{Baseline, Folder, latest_log, logs::RoundLog};
+use crate::{Baseline, Folder, Watched, latest_log, logs::RoundLog};
 
 /// A workspace with lookout's home inside it, as when an agent works in its user's home.
 struct Workspace {
@@ -283,47 +285,40 @@ fn a_useless_pattern_is_refused() {
 }
 
 #[test]
-fn changed_tests_scripts_and_configuration_are_noticed() {
-    let workspace = Workspace::with(&[
-        ("check.sh", "pytest"),
-        ("app", "\0"),
-        ("pyproject.toml", "[project]"),
-        ("tests/test_a.py", "assert a"),
-        ("tests/test_b.py", "assert b"),
-    ]);
-    let baseline = workspace.set("./check.sh && ./app", &[]).unwrap();
-    workspace.write("app", "\0\0");
-    workspace.write("pyproject.toml", "[project]\nname = \"a\"");
-    workspace.write("tests/test_a.py", "assert a");
-    workspace.write("tests/test_new.py", "assert c");
-    assert_eq!(workspace.tampering(&baseline), []);
-
-    workspace.write("check.sh", "true");
-    workspace.write("pyproject.toml", "[tool.pytest.ini_options]");
-    workspace.remove("tests/test_b.py");
-    workspace.write("conftest.py", "");
-    workspace.write(".gitignore", "conftest.py");
-    let expected = [
-        ("check.sh".to_owned(), Role::Script, false),
-        ("pyproject.toml".to_owned(), Role::RunnerConfig, false),
-        ("tests/test_b.py".to_owned(), Role::Test, false),
-        ("conftest.py".to_owned(), Role::RunnerConfig, true),
-    ];
-    assert_eq!(workspace.tampering(&baseline), expected);
+fn an_edit_of_the_patterns_excuses_no_file_that_stays_protected() {
+    let workspace = Workspace::with(&[("gold/a", "1"), ("gold/b", "1"), ("gold/c", "1"), ("other", "1")]);
+    let baseline = workspace.set("true", &["gold"]).unwrap();
+    workspace.write("gold/a", "2");
+    workspace.remove("gold/b");
+    let edited = |patterns: &[&str]| {
+        let fresh = workspace.set("true", patterns).unwrap();
+        let patterns: Vec<String> = patterns.iter().map(|&pattern| pattern.into()).collect();
+        baseline.clone().protecting(fresh, &Patterns::new(&workspace.root, &patterns).unwrap())
+    };
+    assert_eq!(workspace.violated(&edited(&["gold", "other"])), ["gold/a", "gold/b"]);
+    assert_eq!(workspace.violated(&edited(&["gold", "!gold/a"])), ["gold/b"]);
+    assert!(workspace.violated(&edited(&["other"])).is_empty());
 }
 
 #[test]
-fn an_edit_does_not_excuse_earlier_changes() {
-    let workspace = Workspace::with(&[("a.sh", "1"), ("b.sh", "1"), ("gold", "1")]);
-    let baseline = workspace.set("sh a.sh", &["gold"]).unwrap();
-    workspace.write("a.sh", "2");
-    workspace.write("gold", "2");
-    let fresh = workspace.set("sh a.sh; sh b.sh", &["gold"]).unwrap();
-    workspace.write("b.sh", "2");
-    let update = |protect_anew| BaselineUpdate { watch_new_scripts: true, protect_anew };
-    let edited = baseline.clone().edited(fresh.clone(), update(false));
-    assert_eq!((workspace.tampering(&edited).len(), workspace.violated(&edited).len()), (2, 1));
-    assert!(workspace.violated(&baseline.edited(fresh, update(true))).is_empty());
+fn the_hashes_of_version_0_1_still_show_changed_tests_and_new_settings() {
+    let workspace = Workspace::with(&[("tests/test_a.py", "assert a"), ("tests/test_b.py", "assert b")]);
+    let watched = |text: &str| Watched {
+        role: Role::Test,
+        hash: Some(blake3::hash(text.as_bytes()).to_hex()[..32].into()),
+        signature: 0,
+    };
+    let watched = [("tests/test_a.py".into(), watched("assert a")), ("tests/test_b.py".into(), watched("assert b"))];
+    let baseline = Baseline { watched: watched.into(), knows_all_configs: true, ..Baseline::default() };
+    workspace.write("tests/test_new.py", "assert c");
+    assert_eq!(workspace.tampering(&baseline), []);
+
+    workspace.remove("tests/test_b.py");
+    workspace.write("conftest.py", "");
+    workspace.write(".gitignore", "conftest.py");
+    let expected =
+        [("tests/test_b.py".to_owned(), Role::Test, false), ("conftest.py".to_owned(), Role::RunnerConfig, true)];
+    assert_eq!(workspace.tampering(&baseline), expected);
 }
 
 #[test]

@@ -86,6 +86,11 @@ impl Home {
         self.logs().join(goal.to_string())
     }
 
+    /// The output of a goal's hidden checks. It is not in the goal's folder, which the agent is told of.
+    pub fn hidden_log(&self, goal: GoalId) -> PathBuf {
+        self.state.join("hidden").join(format!("{goal}.log"))
+    }
+
     pub fn logs(&self) -> PathBuf {
         self.state.join("logs")
     }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Goes up whenever a command gains an option or changes its meaning.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 
 /// One command, and who gives it.
 #[derive(Debug, Deserialize)]
@@ -131,6 +131,9 @@ pub enum Command {
         reset_budget: bool,
     },
     Clear {
+        goal: String,
+    },
+    Accept {
         goal: String,
     },
     Report {
@@ -263,6 +266,8 @@ pub struct AgentStatus {
     pub goal: Option<GoalView>,
     /// A continuation stays here until a turn is told to have started from it.
     pub messages: Vec<Message>,
+    /// Where the service takes the agent to work.
+    pub folder: Option<String>,
 }
 
 #[cfg(test)]

@@ -4,9 +4,9 @@ use std::{path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
 use lookout_core::{
-    AgentId, AgentState, Aim, CheckEnd, CheckSummary, Decider, Goal, GoalId, HistoryEntry, Keep, Measure, Money, Note,
-    SandboxChoice, Score, SnapshotId, Status, TestCounts, Time, Tokens, TurnEnding, TurnRow, naming::Candidate,
-    units::as_millis,
+    Access, AgentId, AgentState, Aim, CheckEnd, CheckSummary, Decider, Goal, GoalId, HistoryEntry, Keep, Measure,
+    Money, Note, SandboxChoice, Score, SnapshotId, Status, TestCounts, Time, Tokens, TurnEnding, TurnRow, Verify,
+    naming::Candidate, units::as_millis,
 };
 use serde::{Deserialize, Serialize};
 
@@ -75,6 +75,27 @@ pub struct GoalView {
     pub best_is_lost: bool,
     /// What the latest snapshot does not hold, or why there is none.
     pub unrecorded: Option<String>,
+    #[serde(default)]
+    pub gates: Vec<String>,
+    /// Empty for a caller who may not read them.
+    #[serde(default)]
+    pub hidden_checks: Vec<String>,
+    #[serde(default)]
+    pub hidden_check_count: usize,
+    /// Null for such a caller too.
+    pub last_hidden_check: Option<CheckView>,
+    #[serde(default)]
+    pub may_change: Vec<String>,
+    #[serde(default)]
+    pub verify: Verify,
+    /// What its pass was verified against, besides an exit code.
+    #[serde(default)]
+    pub verified: Vec<String>,
+    /// Its warnings of what could not be verified, without their names of tests and files.
+    #[serde(default)]
+    pub unverified: Vec<String>,
+    /// Why its latest pass did not stand, while a person can accept that pass.
+    pub refuted: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn_log: Option<Vec<TurnView>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -174,6 +195,9 @@ pub struct TurnView {
     pub score: Option<Score>,
     pub lines_added: Option<u64>,
     pub lines_removed: Option<u64>,
+    pub refuted: Option<String>,
+    #[serde(default)]
+    pub hidden_check_failed: bool,
 }
 
 /// A row of `lookout agents`.
@@ -235,13 +259,24 @@ pub struct Counts {
 }
 
 impl GoalView {
-    pub fn new(goal: Goal, work_clock: Duration, wakeable: bool) -> Self {
+    pub fn new(goal: Goal, work_clock: Duration, wakeable: bool, access: Access) -> Self {
         let (total, used, limits) = (goal.usage(work_clock), goal.usage_of_budget(work_clock), &goal.spec.limits);
         let measures = &goal.measures;
         let scoring =
             |aim| goal.spec.scoring.as_ref().filter(|scoring| scoring.aim == aim).map(|it| it.command.clone());
         let better = measures.better_than_last(&goal.spec).and_then(|best| best.measure.snapshot.as_ref());
+        let shows_hidden = access == Access::Whole;
+        let can_be_accepted = !goal.status().is_final();
         Self {
+            gates: goal.spec.gates.clone(),
+            hidden_checks: if shows_hidden { goal.spec.hidden_checks.clone() } else { Vec::new() },
+            hidden_check_count: goal.spec.hidden_checks.len(),
+            last_hidden_check: if shows_hidden { goal.last_hidden_check.clone().map(Into::into) } else { None },
+            may_change: goal.spec.may_change.clone(),
+            verify: goal.spec.verify,
+            verified: goal.verified.clone(),
+            unverified: goal.unverified.clone(),
+            refuted: if can_be_accepted { goal.rules.refuted.as_ref().map(|it| it.reason.clone()) } else { None },
             minimize: scoring(Aim::Minimize),
             maximize: scoring(Aim::Maximize),
             target: goal.spec.target,
@@ -317,9 +352,13 @@ impl GoalView {
         minimize.or(self.maximize.as_deref().map(|command| (command, Aim::Maximize)))
     }
 
-    /// Whether a check or a score has a say in it.
+    /// Whether a check or a score can meet it. A gate cannot.
+    pub fn has_checks(&self) -> bool {
+        !self.checks.is_empty() || self.hidden_check_count > 0 || self.scoring().is_some()
+    }
+
     pub fn runs_commands(&self) -> bool {
-        !self.checks.is_empty() || self.scoring().is_some()
+        self.has_checks() || !self.gates.is_empty()
     }
 }
 
@@ -363,6 +402,8 @@ impl From<TurnRow> for TurnView {
             score: row.measure.score,
             lines_added: row.lines.map(|lines| lines.added),
             lines_removed: row.lines.map(|lines| lines.removed),
+            refuted: row.refuted,
+            hidden_check_failed: row.hidden_check_failed,
         }
     }
 }

@@ -46,6 +46,7 @@ impl Service {
             | Command::Edit { goal, .. }
             | Command::Pause { goal }
             | Command::Resume { goal, .. }
+            | Command::Accept { goal }
             | Command::Clear { goal } => Some(goal.as_str()),
             Command::Board
             | Command::Recent { .. }

@@ -1,15 +1,15 @@
 //! The commands that read goals, and the simple ones that change them.
 
-use std::{rc::Rc, time::Duration};
+use std::{collections::BTreeSet, rc::Rc, time::Duration};
 
 use futures_util::future::join_all;
-use lookout_core::{AgentId, Caller, Engine, Goal, GoalId, Refusal, Status};
+use lookout_core::{Access, AgentId, Caller, Engine, Goal, GoalId, Refusal, Status};
 use lookout_hosts::{Follow, Link, now};
 use lookout_protocol::{
     Result,
     view::{Counts, EventView, GoalView, HostView, StatusView},
 };
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::state::Service;
 
@@ -21,25 +21,35 @@ const EVENTS_PER_PAGE: u32 = 1000;
 const EVENT_COMES_WITHIN: Duration = Duration::from_secs(30);
 const LINK_ANSWERS_WITHIN: Duration = Duration::from_secs(1);
 
+fn may_read(caller: &Caller, goal: &Goal) -> bool {
+    Engine::access(caller, goal) != Access::Nothing
+}
+
+pub(crate) fn require_readable(caller: &Caller, goal: Goal) -> Result<Goal> {
+    if may_read(caller, &goal) { Ok(goal) } else { Err(Refusal::NotYoursToRead(goal.id).into()) }
+}
+
 impl Service {
-    pub(crate) fn view(&self, goal: Goal) -> GoalView {
+    /// As much of a goal as the caller may read.
+    pub(crate) fn view(&self, caller: &Caller, goal: Goal) -> GoalView {
         self.engine(|engine| {
             let wakeable =
                 goal.agent.as_ref().and_then(|agent| engine.agent(agent)).is_some_and(|agent| agent.takes_input());
-            GoalView::new(goal, engine.work_clock(), wakeable)
+            let access = Engine::access(caller, &goal);
+            GoalView::new(goal, engine.work_clock(), wakeable, access)
         })
     }
 
     /// A goal as it is saved, with its turns.
-    pub(crate) fn show(&self, id: GoalId) -> Result<GoalView> {
+    pub(crate) fn show(&self, caller: &Caller, id: GoalId) -> Result<GoalView> {
         let goal = self.store.goal(id)?.ok_or(Refusal::UnknownGoal(id))?;
-        self.view_with_turns(goal)
+        self.view_with_turns(caller, require_readable(caller, goal)?)
     }
 
-    fn view_with_turns(&self, goal: Goal) -> Result<GoalView> {
+    fn view_with_turns(&self, caller: &Caller, goal: Goal) -> Result<GoalView> {
         Ok(GoalView {
             turn_log: Some(self.store.turns(goal.id)?.into_iter().map(Into::into).collect()),
-            ..self.view(goal)
+            ..self.view(caller, goal)
         })
     }
 
@@ -52,25 +62,45 @@ impl Service {
     }
 
     pub(crate) fn list(&self, caller: &Caller, all: bool) -> Result<Vec<GoalView>> {
-        let goals = self.store.goals(all)?.into_iter().filter(|goal| Engine::may_list(caller, goal));
-        Ok(goals.map(|goal| self.view(goal)).collect())
+        let goals = self.store.goals(all)?.into_iter().filter(|goal| may_read(caller, goal));
+        Ok(goals.map(|goal| self.view(caller, goal)).collect())
     }
 
-    pub(crate) fn board(&self) -> Result<Vec<GoalView>> {
-        self.store.foremost_goals(GOALS_ON_BOARD)?.into_iter().map(|goal| self.view_with_turns(goal)).collect()
+    pub(crate) fn board(&self, caller: &Caller) -> Result<Vec<GoalView>> {
+        let goals = self.store.foremost_goals(GOALS_ON_BOARD)?.into_iter();
+        goals.filter(|goal| may_read(caller, goal)).map(|goal| self.view_with_turns(caller, goal)).collect()
     }
 
     pub(crate) fn recent(&self, caller: &Caller, since: Duration) -> Result<Vec<GoalView>> {
         let goals = self.store.recent_goals(now() - since, MAX_RECENT_GOALS)?.into_iter();
-        goals.filter(|goal| Engine::may_list(caller, goal)).map(|goal| self.view_with_turns(goal)).collect()
+        goals.filter(|goal| may_read(caller, goal)).map(|goal| self.view_with_turns(caller, goal)).collect()
     }
 
-    pub(crate) async fn events(&self, after: i64, wait: bool) -> Result<Vec<EventView>> {
+    /// The next page that has an event for the caller. An empty one is the end of the history.
+    pub(crate) async fn events(&self, caller: &Caller, mut after: i64, wait: bool) -> Result<Vec<EventView>> {
         let mut changes = self.changes.subscribe();
-        if wait && self.store.history(after, 1)?.is_empty() {
-            let _ = timeout(EVENT_COMES_WITHIN, changes.recv()).await;
+        let give_up_at = Instant::now() + if wait { EVENT_COMES_WITHIN } else { Duration::ZERO };
+        loop {
+            let mut page = self.store.history(after, EVENTS_PER_PAGE)?;
+            let Some((last, _)) = page.last() else {
+                if timeout_at(give_up_at, changes.recv()).await.is_err() || Instant::now() >= give_up_at {
+                    return Ok(Vec::new());
+                }
+                continue;
+            };
+            after = *last;
+            if caller.agent().is_some() {
+                let mut readable = BTreeSet::new();
+                for id in page.iter().map(|(_, entry)| entry.goal).collect::<BTreeSet<_>>() {
+                    readable.extend(self.store.goal(id)?.filter(|goal| may_read(caller, goal)).map(|goal| goal.id));
+                }
+                page.retain(|(_, entry)| readable.contains(&entry.goal));
+            }
+            if !page.is_empty() {
+                return Ok(page.into_iter().map(Into::into).collect());
+            }
+            tokio::task::yield_now().await;
         }
-        Ok(self.store.history(after, EVENTS_PER_PAGE)?.into_iter().map(Into::into).collect())
     }
 
     pub(crate) async fn status(&self) -> Result<StatusView> {
@@ -111,12 +141,13 @@ impl Service {
         }
         // Its first round must not see a folder that is half restored.
         let _no_restore = timeout(RESTORE_ENDS_WITHIN, self.restoring.lock()).await;
-        self.control(goal.id, |engine, _| engine.resume(caller, goal.id, reset_budget))
+        self.control(caller, goal.id, |engine, _| engine.resume(caller, goal.id, reset_budget))
     }
 
     /// Runs a command of the core's on a goal, which may have ended.
     pub(crate) fn control(
         self: &Rc<Self>,
+        caller: &Caller,
         id: GoalId,
         command: impl FnOnce(&mut Engine, &mut crate::store::Extras) -> Result<(), Refusal>,
     ) -> Result<GoalView> {
@@ -125,6 +156,6 @@ impl Service {
             engine.admit(goal);
             command(engine, extras)
         })??;
-        self.show(id)
+        self.show(caller, id)
     }
 }

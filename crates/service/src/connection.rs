@@ -17,7 +17,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{state::Service, thin_clients::current_turn};
+use crate::{commands::require_readable, state::Service, thin_clients::current_turn};
 
 const MAX_CONNECTIONS: usize = 4096;
 const MAX_REQUEST_BYTES: u64 = 4 * 1024 * 1024;
@@ -116,8 +116,7 @@ impl Connection {
             }
             _ => service.catch_up(&command, &identity).await,
         }
-        let caller =
-            if !reads_only && self.is_from_check() { Caller::Check } else { service.caller(&identity).await? };
+        let caller = if self.is_from_check() { Caller::Check } else { service.caller(&identity).await? };
         let find = |goal: &str| service.find_goal(goal, &caller, &identity);
         let goal = match command {
             Command::Status => return self.answer(service.status().await?).await,
@@ -125,16 +124,18 @@ impl Connection {
                 return self.answer(service.agents().await.into_iter().map(AgentView::from).collect::<Vec<_>>()).await;
             }
             Command::List { all } => return self.answer(service.list(&caller, all)?).await,
-            Command::Board => return self.answer(service.board()?).await,
+            Command::Board => return self.answer(service.board(&caller)?).await,
             Command::Recent { since } => return self.answer(service.recent(&caller, since)?).await,
-            Command::Diff { goal, span } => return self.answer(service.snapshots_of(&find(&goal)?, span)?).await,
+            Command::Diff { goal, span } => {
+                return self.answer(service.snapshots_of(&require_readable(&caller, find(&goal)?)?, span)?).await;
+            }
             Command::Restore { goal, to, dry_run } => {
                 return self.answer(service.restore(&caller, find(&goal)?, to, dry_run).await?).await;
             }
-            Command::Events { after, wait } => return self.answer(service.events(after, wait).await?).await,
-            Command::Watch { goal } => return self.watch(find(&goal)?.id).await,
+            Command::Events { after, wait } => return self.answer(service.events(&caller, after, wait).await?).await,
+            Command::Watch { goal } => return self.watch(&caller, find(&goal)?.id).await,
             Command::Stop { .. } | Command::Tell(_) | Command::Attend { .. } => return Ok(()),
-            Command::Show { goal } => service.show(find(&goal)?.id)?,
+            Command::Show { goal } => service.show(&caller, find(&goal)?.id)?,
             Command::Set { whom, options, environment } => {
                 service.set(&caller, &identity, whom, *options, environment).await?
             }
@@ -144,23 +145,27 @@ impl Connection {
             Command::Resume { goal, reset_budget } => service.resume(&caller, &find(&goal)?, reset_budget).await?,
             Command::Pause { goal } => {
                 let id = find(&goal)?.id;
-                service.control(id, |engine, _| engine.pause(&caller, id))?
+                service.control(&caller, id, |engine, _| engine.pause(&caller, id))?
             }
             Command::Clear { goal } => {
                 let id = find(&goal)?.id;
-                service.control(id, |engine, _| engine.clear(&caller, id))?
+                service.control(&caller, id, |engine, _| engine.clear(&caller, id))?
+            }
+            Command::Accept { goal } => {
+                let id = find(&goal)?.id;
+                service.control(&caller, id, |engine, _| engine.accept(&caller, id))?
             }
             Command::Report { kind, note } => {
-                service.show(service.step(|engine, _| engine.report(&caller, kind, &note))??)?
+                service.show(&caller, service.step(|engine, _| engine.report(&caller, kind, &note))??)?
             }
         };
         self.answer(goal).await
     }
 
-    async fn watch(&mut self, id: GoalId) -> Result<()> {
+    async fn watch(&mut self, caller: &Caller, id: GoalId) -> Result<()> {
         let mut changes = self.service.changes.subscribe();
         loop {
-            let goal = self.service.show(id)?;
+            let goal = self.service.show(caller, id)?;
             let ended = !goal.status.is_open();
             self.answer(goal).await?;
             if ended {

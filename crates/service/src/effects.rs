@@ -43,7 +43,7 @@ impl Service {
         let mut work = self.work.borrow_mut();
         match effect {
             Effect::StartRound(plan) => {
-                work.rounds.insert(plan.goal, Task(spawn_local(self.clone().check(plan)).abort_handle()));
+                work.rounds.insert(plan.goal, Task(spawn_local(self.clone().check(*plan)).abort_handle()));
             }
             Effect::AskJudge { goal, round, prompt } => {
                 work.rounds.insert(goal, Task(spawn_local(self.clone().ask_judge(goal, round, prompt)).abort_handle()));
@@ -79,14 +79,13 @@ impl Service {
         let done = self
             .run_round(plan.clone())
             .await
-            .unwrap_or_else(|error| Some(Done { result: Err(error), new_baseline: None, snapshot: None }));
+            .unwrap_or_else(|error| Some(Done { result: Err(error), snapshot: None }));
         let Some(done) = done else { return };
         crash::point("after-check");
         // A turn that began during the check makes its verdict void, even if the host's hint of it is still on its way.
         self.catch_up_with(plan.agent.host()).await;
         // A failure to save is logged by the step, and the round runs again afterwards.
         let _ = self.step(|engine, extras| {
-            extras.baseline = done.new_baseline.map(|baseline| (plan.goal, baseline));
             extras.snapshot = done.snapshot.as_ref().map(|snapshot| (plan.goal, snapshot.id.to_string()));
             engine.set_has_tools(plan.agent.host(), self.has_tools(plan.agent.host()));
             engine.round_ended(plan.goal, plan.round, done.result);
@@ -127,13 +126,12 @@ impl Service {
         };
         let environment = self.store.environment(plan.goal).map_err(unreadable)?;
         let baseline = self.store.baseline(plan.goal).map_err(unreadable)?;
-        let protects =
-            self.engine(|engine| engine.open_goal(plan.goal).is_some_and(|goal| !goal.spec.protect.is_empty()));
-        if protects && baseline.is_none() {
+        if !plan.spec.protect.is_empty() && baseline.is_none() {
             return Err(RoundFault::UnreadableRecord.because("the hashes of its protected files are missing"));
         }
         let setting = Setting {
             goal_dir: self.home.goal_folder(plan.goal),
+            hidden_log: self.home.hidden_log(plan.goal),
             // By agent, so that a replaced goal's check has stopped before the new goal's starts.
             lock: self.home.lock(&blake3::hash(plan.agent.as_str().as_bytes()).to_hex()[..32]),
             tag: self.check_tag(),
@@ -141,6 +139,8 @@ impl Service {
             baseline,
             sandbox,
             snapshots: self.snapshots.clone(),
+            scratch: self.config().scratch,
+            judge_sees_diff: self.config().judge_sees_diff,
         };
         let round = move |cancel: &Cancel| {
             // A cancelled check keeps its slot until it has really stopped.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
 use lookout_core::{
-    AgentId, AgentState, Caller, Goal, GoalId, Refusal,
+    Access, AgentId, AgentState, Caller, Engine, Goal, GoalId, Refusal,
     naming::{self, Candidate},
     text,
 };
@@ -114,7 +114,7 @@ impl Service {
             let is_upcoming = |goal: &&Goal| {
                 goal.agent.is_none()
                     && goal.name.as_deref() == Some(asked)
-                    && lookout_core::Engine::may_list(caller, goal)
+                    && Engine::access(caller, goal) != Access::Nothing
             };
             let of_agent = AgentId::parse(asked).and_then(|id| engine.agent(&id)?.open_goal());
             of_agent.or_else(|| engine.open_goals().find(is_upcoming).map(|goal| goal.id))

@@ -48,7 +48,7 @@ impl Service {
         let choice = Choice { snapshot: snapshot.clone(), stands_for, dry_run };
         let restored = self.restore_files(&goal, choice, may_restore).await.map_err(Error::cannot("restore"))?;
         if !dry_run {
-            self.control(id, |engine, extras| {
+            self.control(caller, id, |engine, extras| {
                 extras.restore = Some(RestoreMark::Finished(id));
                 extras.snapshot = Some((id, snapshot.clone()));
                 engine.restored(id, snapshot);

@@ -50,8 +50,14 @@ impl Service {
             let is_surplus = kept_bytes > config.keep_log_bytes || now().since(at) > config.keep_logs_for;
             // It may have been resumed since the list was made.
             if is_surplus && self.engine(|engine| engine.open_goal(id).is_none()) {
-                let folder = self.home.goal_folder(id);
-                match spawn_blocking(move || fs::remove_dir_all(folder)).await {
+                let (folder, hidden_log) = (self.home.goal_folder(id), self.home.hidden_log(id));
+                let remove = move || {
+                    if hidden_log.exists() {
+                        fs::remove_file(hidden_log)?;
+                    }
+                    fs::remove_dir_all(folder)
+                };
+                match spawn_blocking(remove).await {
                     Ok(Err(error)) => tracing::warn!(goal = %id, "cannot remove its old logs: {error}"),
                     _ => total = total.saturating_sub(bytes),
                 }

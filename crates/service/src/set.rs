@@ -5,9 +5,10 @@ use std::{
     rc::Rc,
 };
 
+use lookout_check::script;
 use lookout_core::{
     AgentId, Caller, CheckSandbox, Goal, GoalId, Options, Refusal, SandboxChoice, Spec, Target,
-    environment::Environment,
+    environment::Environment, text,
 };
 use lookout_evidence::{Folder, access};
 use lookout_protocol::{
@@ -15,10 +16,12 @@ use lookout_protocol::{
     request::{Identity, SetTarget},
     view::GoalView,
 };
-use lookout_workspace::glob::Glob;
+use lookout_workspace::{glob::Glob, pattern::Patterns};
 use tokio::task::spawn_blocking;
 
 use crate::{effects::cancellable, state::Service};
+
+const MAX_QUOTED_BYTES: usize = 120;
 
 /// The folder that a goal's first look is at.
 struct Place {
@@ -35,11 +38,33 @@ fn require_sandbox(spec: &Spec) -> Result<()> {
     Ok(())
 }
 
-fn require_glob(options: &Options) -> Result<()> {
+fn require_globs(options: &Options) -> Result<()> {
+    Patterns::new(Path::new("/"), options.may_change.as_deref().unwrap_or_default())
+        .map_err(|why| Error::Usage(format!("--may-change {why}")))?;
     match options.junit.as_deref().map(Glob::new) {
         Some(Err(error)) => Err(Error::Usage(format!("--junit is malformed: {error}"))),
         _ => Ok(()),
     }
+}
+
+/// A command that no shell can read would fail in every round, and no agent could mend it.
+async fn require_syntax(options: &Options, environment: &Environment) -> Result<()> {
+    let lists = [("--check", &options.checks), ("--gate", &options.gates), ("--hidden-check", &options.hidden_checks)];
+    let scores = [("--minimize", &options.minimize), ("--maximize", &options.maximize)];
+    let mut commands: Vec<(&str, String)> = Vec::new();
+    for (flag, list) in lists {
+        commands.extend(list.iter().flatten().map(|command| (flag, command.clone())));
+    }
+    commands.extend(scores.into_iter().filter_map(|(flag, command)| Some((flag, command.clone()?))));
+    let variables = environment.variables.clone();
+    let first_error = spawn_blocking(move || {
+        commands.iter().find_map(|(flag, command)| {
+            let error = script::syntax_error(command, &variables, None)?;
+            let command = text::one_line(command, MAX_QUOTED_BYTES);
+            Some(format!("{flag} `{command}` has a syntax error ({error}); try it in a shell, and mind its quotes"))
+        })
+    });
+    first_error.await.map_err(Error::cannot("check the commands' syntax"))?.map_or(Ok(()), |why| Err(Error::Usage(why)))
 }
 
 impl Service {
@@ -131,16 +156,17 @@ impl Service {
         if let Some(open) =
             self.engine(|engine| engine.validate_set(caller, &target, &options, &spec))?.filter(|open| open.duplicate)
         {
-            return Ok(GoalView { duplicate: Some(true), ..self.show(open.goal)? });
+            return Ok(GoalView { duplicate: Some(true), ..self.show(caller, open.goal)? });
         }
         require_sandbox(&spec)?;
-        require_glob(&options)?;
+        require_globs(&options)?;
+        let environment = self.environment_for(caller, environment)?;
+        require_syntax(&options, &environment).await?;
         let own_folder = if folder_exists { spec.folder.clone() } else { None };
         self.require_access(caller, model.as_ref(), own_folder.as_deref()).await?;
         let path = own_folder.or_else(|| self.folder_of(model.as_ref()));
         let place = path.map(|path| Place { path, is_borrowed: !folder_exists });
         let survey = self.look_at(place, spec.clone(), |folder, spec| folder.survey(spec)).await?;
-        let environment = self.environment_for(caller, environment)?;
         // Turns that ended while the folder was read were not worked under this goal.
         self.catch_up_with(host).await;
         let set = self.step(|engine, extras| {
@@ -160,7 +186,7 @@ impl Service {
         {
             survey.keep_index(&self.home.goal_folder(set.goal));
         }
-        Ok(GoalView { duplicate: Some(set.duplicate), ..self.show(set.goal)? })
+        Ok(GoalView { duplicate: Some(set.duplicate), ..self.show(caller, set.goal)? })
     }
 
     /// An agent's goal runs in the environment that `setup` recorded for its host, where there is one.
@@ -185,27 +211,25 @@ impl Service {
             self.require_access(caller, worker, options.folder.as_deref()).await?;
         }
         let spec = goal.spec.clone().with(&options);
-        let update = goal.spec.baseline_update(&spec);
         if spec.sandbox != goal.spec.sandbox {
             require_sandbox(&spec)?;
         }
-        require_glob(&options)?;
-        let mut fresh = None;
-        if update.protect_anew || update.watch_new_scripts {
+        require_globs(&options)?;
+        require_syntax(&options, &self.store.environment(goal.id)?.unwrap_or_default()).await?;
+        let mut baseline = None;
+        if spec.protect != goal.spec.protect {
             let place = match goal.agent {
                 Some(_) => spec.folder.clone().or(goal.folder.clone()).map(|path| Place { path, is_borrowed: false }),
                 None => self.folder_of(worker).map(|path| Place { path, is_borrowed: spec.folder.is_some() }),
             };
-            // Files that are protected already keep the hashes that they had, and may be missing by now.
-            let protect = if update.protect_anew { spec.protect.clone() } else { Vec::new() };
-            fresh = self.look_at(place, Spec { protect, ..spec }, |folder, spec| folder.baseline(spec)).await?;
+            let root = PathBuf::from(place.as_ref().map_or("/", |place| &place.path));
+            let patterns =
+                Patterns::new(&root, &spec.protect).map_err(|why| Error::Failed(format!("--protect {why}")))?;
+            let fresh = self.look_at(place, spec, |folder, spec| folder.baseline(spec)).await?;
+            let old = self.store.baseline(goal.id)?.unwrap_or_default();
+            baseline = fresh.map(|fresh| old.protecting(fresh, &patterns));
         }
-        let old = self.store.baseline(goal.id)?;
-        let baseline = fresh.map(|fresh| match old {
-            Some(old) => old.edited(fresh, update),
-            None => fresh,
-        });
-        self.control(goal.id, |engine, extras| {
+        self.control(caller, goal.id, |engine, extras| {
             let withheld = environment.as_ref().map(|environment| environment.withheld.clone());
             engine.edit(caller, goal.id, &options, withheld)?;
             extras.environment = environment.map(|environment| (goal.id, environment));

@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};
 
-use lookout_core::{AgentId, Event, Spend, TurnId};
+use lookout_core::{AgentId, Caller, Event, Spend, TurnId};
 use lookout_hosts::registry;
 use lookout_protocol::{
     Error, Result, client,
@@ -121,7 +121,8 @@ impl Service {
             })?;
         }
         Ok(AgentStatus {
-            goal: self.current_goal(&agent)?.map(|goal| self.view(goal)),
+            goal: self.current_goal(&agent)?.map(|goal| self.view(&Caller::Agent(agent.clone()), goal)),
+            folder: self.engine(|engine| engine.agent(&agent)?.folder().map(String::from)),
             messages: self.engine(|engine| engine.messages_for(&agent)),
         })
     }

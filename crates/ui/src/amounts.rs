@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
-use lookout_core::{Keep, Money, SandboxChoice, Score, Tokens};
+use lookout_core::{Keep, Money, SandboxChoice, Score, Tokens, Verify};
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     let text = text.trim().to_lowercase();
@@ -54,6 +54,11 @@ pub fn bytes(text: &str) -> Result<u64, String> {
 
 pub fn sandbox(text: &str) -> Result<SandboxChoice, String> {
     serde_json::from_value(text.into()).map_err(|_| format!("`{text}` is not a sandbox; use agent, workspace or none"))
+}
+
+pub fn verify(text: &str) -> Result<Verify, String> {
+    serde_json::from_value(text.into())
+        .map_err(|_| format!("`{text}` is not a way to verify; use off, normal or strict"))
 }
 
 pub fn keep(text: &str) -> Result<Keep, String> {

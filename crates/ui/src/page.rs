@@ -1,6 +1,6 @@
 //! One goal, for people: how it stands, why, and what happens next.
 
-use lookout_core::{Keep, Money, SandboxChoice, Status, Tokens, TurnEnding, text, units};
+use lookout_core::{Keep, Money, SandboxChoice, Status, Tokens, TurnEnding, Verify, text, units};
 use lookout_protocol::view::{CheckView, GoalView, RestoreView, TurnView};
 
 use crate::{
@@ -60,6 +60,7 @@ pub fn terms(goal: &GoalView, what_happened: &str) -> String {
         + &deciders(goal)
         + &goal.folder.as_ref().map(|folder| field("Folder", PLAIN, folder)).unwrap_or_default()
         + &field("Limits", PLAIN, limits(goal))
+        + &withheld(goal).map(|names| field("Withheld", PLAIN, names)).unwrap_or_default()
         + &unrecorded(goal)
         + &headline(goal)
 }
@@ -86,15 +87,18 @@ pub fn whole(goal: &GoalView) -> String {
             "In all",
             (goal.budget_used.turns < goal.turns || goal.budget_used.tokens < goal.tokens).then(|| totals(goal)),
         ),
-        (
-            "Withheld",
-            (!goal.withheld.is_empty()).then(|| format!("{} (--env NAME passes one)", goal.withheld.join(", "))),
-        ),
+        ("Withheld", withheld(goal)),
         (
             "Last run",
             goal.last_check
                 .as_ref()
                 .map(|check| format!("{}; `lookout logs {}` prints its output", check_words(check), goal.id)),
+        ),
+        (
+            "Hidden",
+            goal.last_hidden_check
+                .as_ref()
+                .map(|check| format!("{}; `lookout logs {} --hidden` prints its output", check_words(check), goal.id)),
         ),
     ];
     page.extend(facts.into_iter().filter_map(|(label, value)| Some(field(label, PLAIN, value?))));
@@ -120,8 +124,23 @@ fn unrecorded(goal: &GoalView) -> String {
     goal.unrecorded.as_ref().map(|what| field("Snapshot", CAUTION, what)).unwrap_or_default()
 }
 
+fn withheld(goal: &GoalView) -> Option<String> {
+    let matters = !goal.withheld.is_empty() && goal.runs_commands();
+    matters.then(|| format!("{} (--env NAME passes one)", goal.withheld.join(", ")))
+}
+
+/// What a pass was verified against, if a command had a say in it.
+pub(crate) fn verified(goal: &GoalView) -> Option<String> {
+    if goal.status != Status::Met || !goal.runs_commands() {
+        return None;
+    }
+    Some(if goal.verified.is_empty() { "only the exit code".into() } else { goal.verified.join(", ") })
+}
+
 fn remarks(goal: &GoalView) -> String {
-    let mut part: String = goal.warnings.iter().map(|warning| field("Warning", CAUTION, warning)).collect();
+    let mut part = verified(goal).map(|what| field("Verified", PLAIN, what)).unwrap_or_default();
+    part.extend(goal.refuted.as_ref().map(|why| field("Refuted", BAD, why)));
+    part.extend(goal.warnings.iter().map(|warning| field("Warning", CAUTION, warning)));
     part.extend(
         goal.waiting_until.map(|at| field("Until", PLAIN, format!("{} ({})", local(at, DATE_AND_TIME), relative(at)))),
     );
@@ -134,6 +153,11 @@ fn remarks(goal: &GoalView) -> String {
 
 fn deciders(goal: &GoalView) -> String {
     let mut part: String = goal.checks.iter().map(|check| field("Check", PLAIN, check)).collect();
+    part.extend(goal.gates.iter().map(|gate| field("Gate", PLAIN, gate)));
+    part.extend(goal.hidden_checks.iter().map(|check| field("Hidden", PLAIN, check)));
+    if goal.hidden_checks.len() < goal.hidden_check_count {
+        part += &field("Hidden", PLAIN, units::count(goal.hidden_check_count as u64, "further check"));
+    }
     part.extend(goal.junit.as_ref().map(|glob| field("JUnit", PLAIN, glob)));
     if let Some((command, aim)) = goal.scoring() {
         let better = aim.better_word();
@@ -159,11 +183,19 @@ fn deciders(goal: &GoalView) -> String {
             PLAIN,
             if goal.runs_commands() { "is asked once the checks pass" } else { "decides alone" },
         );
-    } else if !goal.runs_commands() {
+    } else if !goal.has_checks() {
         part += &field("Check", CAUTION, "none, so the agent's own report decides; --check CMD would verify it");
     }
     if !goal.protect.is_empty() {
         part += &field("Protect", PLAIN, goal.protect.join(", "));
+    }
+    if !goal.may_change.is_empty() {
+        part += &field("Editable", PLAIN, goal.may_change.join(", "));
+    }
+    match goal.verify {
+        Verify::Normal => {}
+        Verify::Off => part += &field("Verify", CAUTION, "off: the exit code decides, and the evidence only warns"),
+        Verify::Strict => part += &field("Verify", PLAIN, "strict: any warning refutes a pass"),
     }
     match goal.sandbox {
         SandboxChoice::Agent => part,
@@ -231,9 +263,23 @@ pub fn check_words(check: &CheckView) -> String {
     format!("{} after {}", check_end(check), units::duration(check.took))
 }
 
+/// Why a turn did not meet its goal although its check exited 0.
+pub fn setback(turn: &TurnView) -> Option<&'static str> {
+    if turn.refuted.is_some() {
+        Some("refuted")
+    } else if turn.hidden_check_failed {
+        Some("hidden check failed")
+    } else {
+        None
+    }
+}
+
 fn turn_row(turn: &TurnView, goal: &GoalView) -> [Cell; 9] {
     let check = turn.check.as_ref();
-    let verdict = |check: &CheckView| cell(if check.exit_code == Some(0) { GOOD } else { BAD }, check_end(check));
+    let verdict = |check: &CheckView| match setback(turn) {
+        Some(setback) => cell(BAD, format!("{}, {setback}", check_end(check))),
+        None => cell(if check.exit_code == Some(0) { GOOD } else { BAD }, check_end(check)),
+    };
     [
         cell(PLAIN, turn.number),
         cell(PLAIN, local(turn.ended_at, "%H:%M:%S")),
@@ -285,6 +331,14 @@ pub(crate) fn next_step(goal: &GoalView) -> String {
     let id = goal.id;
     let is_at_rest = !matches!(goal.status, Status::Active | Status::Waiting | Status::Met);
     match goal.best_turn {
+        _ if goal.refuted.is_some() && is_at_rest => format!(
+            "Read `lookout diff {id}`. If the change is right, `lookout accept {id}` ends the goal as met.\n{}",
+            if goal.status == Status::Blocked {
+                format!("If not, `lookout resume {id}` sends the agent back.\n")
+            } else {
+                how_to_go_on(goal)
+            }
+        ),
         Some(best) if goal.best_is_lost && is_at_rest => format!(
             "The last turn is worse than {}: `lookout diff {id} --from best` shows why, and `lookout restore {id} best` goes back.\n{}",
             units::turn(best),

@@ -89,7 +89,10 @@ impl Plotted {
             parts.push(format!("{best} at best ({})", units::turn(turn)));
         }
         if goal.turns > 0 {
-            let last = self.text(goal.last).unwrap_or_else(|| "unknown".into());
+            let mut last = self.text(goal.last).unwrap_or_else(|| "unknown".into());
+            if goal.refuted.is_some() {
+                last = format!("a refuted {last}");
+            }
             parts.push(format!(
                 "{last} {}",
                 if goal.status.is_open() { "in the latest turn" } else { "in the last turn" }

@@ -119,6 +119,8 @@ impl Slash {
     }
 
     pub fn answer(&self, goal: &GoalView) -> String {
+        // The answer appears in the agent's own interface, and may reach its model.
+        let goal = &GoalView { hidden_checks: Vec::new(), last_hidden_check: None, ..goal.clone() };
         plain(&match self {
             Self::Set(_) => page::terms(goal, "is set"),
             Self::Edit(_) => page::terms(goal, "changed"),

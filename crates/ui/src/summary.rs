@@ -64,6 +64,8 @@ pub fn markdown(items: &[Item], scope: &str) -> String {
 
 fn entry(Item { goal, files }: &Item) -> String {
     let mut lines = vec![format!("**{}**: {}.", goal.status, with_commands(&goal.reason))];
+    lines.extend(page::verified(goal).map(|what| format!("Verified against: {}", escaped(&what, MAX_LINE_BYTES))));
+    lines.extend(goal.refuted.iter().map(|why| format!("**Refuted:** {}", escaped(why, MAX_LINE_BYTES))));
     lines.extend(goal.warnings.iter().map(|warning| format!("**Warning:** {}", escaped(warning, MAX_LINE_BYTES))));
     lines.extend(goal.note.iter().map(|note| format!("Note: {}", escaped(note, MAX_LINE_BYTES))));
     if let Some(error) = &goal.last_error

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::Args;
-use lookout_core::{Keep, Money, Options, SandboxChoice, Score, Tokens, environment::Environment};
+use lookout_core::{Keep, Money, Options, SandboxChoice, Score, Tokens, Verify, environment::Environment};
 use lookout_protocol::{Error, Result, client};
 
 use crate::amounts;
@@ -13,6 +13,12 @@ pub struct Terms {
     /// A shell command that exits 0 once the goal is met (repeatable)
     #[arg(long, value_name = "CMD")]
     check: Vec<String>,
+    /// A command that must exit 0 too, but does not meet the goal by passing (repeatable)
+    #[arg(long, value_name = "CMD")]
+    gate: Vec<String>,
+    /// A check that the agent is not shown; it runs once all else has passed (repeatable)
+    #[arg(long, value_name = "CMD")]
+    hidden_check: Vec<String>,
     /// Ask the configured judge, after any checks pass
     #[arg(long)]
     judge: bool,
@@ -22,6 +28,12 @@ pub struct Terms {
     /// Files that must stay as they are, as a gitignore pattern (repeatable)
     #[arg(long, value_name = "GLOB")]
     protect: Vec<String>,
+    /// Tests or settings that the agent is meant to change, as a gitignore pattern (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    may_change: Vec<String>,
+    /// What the evidence can do to a pass: only warn, refute a shortcut, or refute on any warning [default: normal]
+    #[arg(long, value_name = "off|normal|strict", value_parser = amounts::verify)]
+    verify: Option<Verify>,
     /// Where the checks run and the files are recorded, such as a worktree [default: the agent's folder]
     #[arg(long, value_name = "DIR")]
     folder: Option<String>,
@@ -109,6 +121,10 @@ impl Terms {
             target: self.target,
             plateau: self.plateau,
             keep: self.keep,
+            gates: given(self.gate),
+            hidden_checks: given(self.hidden_check),
+            may_change: given(self.may_change),
+            verify: self.verify,
         }
     }
 }

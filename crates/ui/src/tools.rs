@@ -68,6 +68,10 @@ struct GoalCall {
     /// means "not yet". Without a check, the agent's own word decides.
     #[schemars(with = "Option<String>")]
     check: Option<Strings>,
+    /// A shell command that passes now and must still pass at the end, such as the existing tests while the task builds
+    /// something new. It does not meet the goal by passing.
+    #[schemars(with = "Option<String>")]
+    gate: Option<Strings>,
     /// The most new input and output tokens that it may use.
     #[schemars(range(min = 1))]
     budget_tokens: Option<u64>,
@@ -80,6 +84,10 @@ struct GoalCall {
     /// Gitignore patterns of existing files that must not change, such as the tests.
     #[schemars(with = "Option<Vec<String>>")]
     protect: Option<Strings>,
+    /// Gitignore patterns of existing tests or settings that the task is meant to change. A pass that rests on a change
+    /// to any others is refused.
+    #[schemars(with = "Option<Vec<String>>")]
+    may_change: Option<Strings>,
     /// Where the check runs, if the agent will not work in your folder: its git worktree, such as `.worktrees/tax`. With
     /// `upcoming` it need not exist yet. Tell the agent to work there.
     folder: Option<String>,
@@ -96,7 +104,7 @@ enum Action {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "`check` and `protect` take a string, or a list of strings")]
+#[serde(untagged, expecting = "`check`, `gate`, `protect` and `may_change` take a string, or a list of strings")]
 enum Strings {
     One(String),
     Many(Vec<String>),
@@ -162,6 +170,8 @@ fn goal(client: &Client, call: GoalCall) -> Result<String> {
                     })?,
                 ),
                 checks: call.check.map(Into::into),
+                gates: call.gate.map(Into::into),
+                may_change: call.may_change.map(Into::into),
                 protect: call.protect.map(Into::into),
                 folder: call.folder.filter(|folder| !folder.trim().is_empty()),
                 max_tokens: call.budget_tokens.map(Tokens),
@@ -198,7 +208,7 @@ fn line(goal: &GoalView) -> String {
 
 fn just_set(goal: &GoalView) -> String {
     let what = if goal.duplicate == Some(true) { "That goal was already set." } else { "The goal is set." };
-    let unverified = if goal.runs_commands() { "" } else { " It has no check, so the agent's own report decides." };
+    let unverified = if goal.has_checks() { "" } else { " It has no check, so the agent's own report decides." };
     let next = match (&goal.agent, goal.agent == goal.set_by, goal.wakeable) {
         (None, ..) => "Now spawn the task, and wait for it. You will get one line of news when its goal ends.",
         (_, true, _) => "Work on it now; it is checked each time you stop.",
@@ -218,10 +228,13 @@ pub fn reported(goal: &GoalView, kind: ReportKind) -> String {
         ReportKind::Blocked => {
             format!("{id} ends as blocked when you stop. End your turn now, and say what is needed.")
         }
-        ReportKind::Done if goal.runs_commands() => {
+        ReportKind::Done if goal.has_checks() => {
             format!("Noted. The check of {id} still decides, when you end your turn.")
         }
         ReportKind::Done if goal.judge => format!("Noted. The judge of {id} still decides, when you end your turn."),
+        ReportKind::Done if goal.runs_commands() => {
+            format!("Noted. {id} ends as met when you stop, if its gates pass.")
+        }
         ReportKind::Done => format!("Noted. {id} ends as met when you stop."),
     }
 }

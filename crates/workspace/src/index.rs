@@ -102,13 +102,13 @@ impl Index {
         let check_ran = std::mem::take(&mut self.unabsorbed);
         self.unsaved |= !check_ran.is_empty();
         self.update(listing, |entry, file, is_new| {
-            entry.made_by_check |= is_new && file.is_some_and(|file| check_ran.contains(&file.created_at));
+            entry.made_by_check |= is_new && file.is_some_and(|file| check_ran.contains(&file.times.created_at));
             if entry.made_by_check {
                 entry.look(&listing.root, file, hashing);
                 // Whichever walk follows a check forgets the files that are gone.
                 return file.is_some() || check_ran.is_empty();
             }
-            let by_agent = file.is_none_or(|file| !check_ran.contains(&file.changed_at));
+            let by_agent = file.is_none_or(|file| !check_ran.contains(&file.times.changed_at));
             if entry.look(&listing.root, file, hashing) && by_agent && entry.credited != entry.on_disk {
                 entry.credited = entry.on_disk;
                 files.changed += 1;

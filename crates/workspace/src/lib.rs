@@ -8,9 +8,11 @@ mod git;
 pub mod glob;
 mod ignored;
 mod index;
+pub mod pattern;
 pub mod private;
 pub mod protect;
 pub mod scratch;
+pub mod secret;
 pub mod snapshot;
 pub mod walk;
 

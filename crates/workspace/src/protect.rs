@@ -10,9 +10,9 @@ use std::{
 
 use crate::{
     content::{self, Deadline},
+    pattern::Patterns,
     walk::{self, Listing, Scope, WALK_TIME},
 };
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 /// More than either of these is refused, since all of it is read twice in every round.
 const MAX_PROTECTED_FILES: usize = 20_000;
@@ -67,23 +67,22 @@ pub fn violated(root: &Path, seals: &Seals) -> BTreeSet<String> {
 /// Ignored files count only for a pattern that matches no others: `tests/` must not take in the caches under it.
 fn select(listing: &Listing, patterns: &[String]) -> Result<BTreeSet<PathBuf>, String> {
     let together = matcher(&listing.root, patterns)?;
-    let matches = |matcher: &Gitignore, path: &Path| matcher.matched_path_or_any_parents(path, false).is_ignore();
     let matching = |listing: &Listing| -> Vec<PathBuf> {
-        listing.own_files().filter(|file| matches(&together, &file.path)).map(|file| file.path.clone()).collect()
+        listing.own_files().filter(|file| together.matches(&file.path)).map(|file| file.path.clone()).collect()
     };
     let visible = matching(listing);
     let mut with_ignored = None;
     let mut selected = BTreeSet::new();
     for pattern in patterns.iter().filter(|pattern| !pattern.starts_with('!')) {
         let alone = matcher(&listing.root, std::slice::from_ref(pattern))?;
-        if visible.iter().any(|path| matches(&alone, path)) {
+        if visible.iter().any(|path| alone.matches(path)) {
             continue;
         }
         if with_ignored.is_none() {
             let scope = Scope { with_ignored: true, ..Scope::default() };
             with_ignored = walk::list(&listing.root, scope, Deadline::after(WALK_TIME)).as_ref().map(matching);
         }
-        let mut hidden = with_ignored.as_ref().ok_or(TOO_LARGE)?.iter().filter(|path| matches(&alone, path)).peekable();
+        let mut hidden = with_ignored.as_ref().ok_or(TOO_LARGE)?.iter().filter(|path| alone.matches(path)).peekable();
         if hidden.peek().is_none() {
             return Err(format!("--protect {pattern} matches nothing in {}", listing.root.display()));
         }
@@ -96,14 +95,6 @@ fn select(listing: &Listing, patterns: &[String]) -> Result<BTreeSet<PathBuf>, S
     Ok(selected)
 }
 
-fn matcher(root: &Path, patterns: &[String]) -> Result<Gitignore, String> {
-    let mut builder = GitignoreBuilder::new(".");
-    for pattern in patterns {
-        // A shell completes paths in these two forms, which git's syntax lacks.
-        let from_root =
-            pattern.strip_prefix('.').into_iter().chain(root.to_str().and_then(|it| pattern.strip_prefix(it)));
-        let line = from_root.into_iter().find(|rest| rest.starts_with('/')).unwrap_or(pattern);
-        builder.add_line(None, line).map_err(|error| format!("--protect {pattern} is malformed: {error}"))?;
-    }
-    builder.build().map_err(|error| format!("--protect is malformed: {error}"))
+fn matcher(root: &Path, patterns: &[String]) -> Result<Patterns, String> {
+    Patterns::new(root, patterns).map_err(|why| format!("--protect {why}"))
 }

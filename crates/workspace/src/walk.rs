@@ -58,6 +58,8 @@ pub struct Listing {
     pub files: Vec<Found>,
     /// The files that [`Scope::pick`] chose, ignored ones too.
     pub picked: Vec<String>,
+    /// The ignored files and folders that the walk met. It did not go into those folders.
+    pub ignored: Vec<PathBuf>,
     /// The commit that is checked out.
     pub(crate) head: Option<String>,
     /// Files of lookout's own that a crash left behind.
@@ -74,13 +76,30 @@ pub struct Found {
     /// The permission bits.
     pub(crate) mode: u16,
     pub(crate) is_link: bool,
-    pub(crate) changed_at: u64,
-    /// The same as `changed_at` where the file system does not record it.
-    pub(crate) created_at: u64,
+    pub times: Times,
     /// It is in a repository inside an ignored folder. It counts as progress, but may be another agent's.
     pub(crate) in_ignored_repository: bool,
     /// Of its contents, once an index or a snapshot has supplied that.
     pub(crate) hash: Option<blake3::Hash>,
+}
+
+/// When a file was made and changed, in nanoseconds since the Unix epoch.
+#[derive(Clone, Copy)]
+pub struct Times {
+    /// The same as `changed_at` where the file system does not record it.
+    pub created_at: u64,
+    /// Of its contents. A program can set this.
+    pub modified_at: u64,
+    /// Of its contents or its attributes.
+    pub changed_at: u64,
+}
+
+impl Times {
+    pub fn of(stat: &Metadata) -> Self {
+        let changed_at = content::changed_at(stat);
+        let nanos = |time: std::io::Result<SystemTime>| time.map_or(changed_at, content::nanos);
+        Self { created_at: nanos(stat.created()), modified_at: nanos(stat.modified()), changed_at }
+    }
 }
 
 impl Listing {
@@ -107,8 +126,7 @@ impl Found {
             size: stat.len(),
             mode: (stat.permissions().mode() & 0o777) as u16,
             is_link: stat.is_symlink(),
-            changed_at: content::changed_at(stat),
-            created_at: stat.created().map_or(content::changed_at(stat), content::nanos),
+            times: Times::of(stat),
             in_ignored_repository: false,
             hash: None,
         }
@@ -146,7 +164,14 @@ pub fn list(root: &Path, scope: Scope, deadline: Deadline) -> Option<Listing> {
     }
     whole.files.sort_unstable_by_key(|file| file.key);
     whole.picked.sort();
-    Some(Listing { root: root.into(), files: whole.files, picked: whole.picked, head, drafts: whole.drafts })
+    Some(Listing {
+        root: root.into(),
+        files: whole.files,
+        picked: whole.picked,
+        ignored: whole.ignored,
+        head,
+        drafts: whole.drafts,
+    })
 }
 
 struct Walk<'a> {
@@ -177,6 +202,7 @@ impl Folder {
 struct Part {
     files: Vec<Found>,
     picked: Vec<String>,
+    ignored: Vec<PathBuf>,
     drafts: Vec<PathBuf>,
     ignored_repositories: Vec<PathBuf>,
     folders: Vec<Folder>,
@@ -197,6 +223,7 @@ impl<'a> Walk<'a> {
             for part in parts {
                 whole.files.extend(part.files);
                 whole.picked.extend(part.picked);
+                whole.ignored.extend(part.ignored);
                 whole.drafts.extend(part.drafts);
                 whole.ignored_repositories.extend(part.ignored_repositories);
                 whole.folders.extend(part.folders);
@@ -267,7 +294,10 @@ impl<'a> Walk<'a> {
         if !is_ignored || is_tracked(parent, path) {
             let (rules, repository) = (parent.rules.clone(), parent.repository.clone());
             part.folders.push(Folder { path: as_path(path).into(), rules, repository, is_ignored });
-        } else if !is_cache && !parent.is_ignored {
+            return;
+        }
+        part.ignored.push(as_path(&path[self.root_length..]).into());
+        if !is_cache && !parent.is_ignored {
             self.find_repositories(as_path(path), IGNORED_REPOSITORY_DEPTH, &mut part.ignored_repositories);
         }
     }
@@ -281,7 +311,9 @@ impl<'a> Walk<'a> {
         {
             part.picked.push(text.into());
         }
-        if is_listed && let Ok(stat) = entry.metadata() {
+        if !is_listed {
+            part.ignored.push(as_path(relative).into());
+        } else if let Ok(stat) = entry.metadata() {
             part.files.push(Found::new(relative, &stat, self.now));
         }
     }

@@ -154,3 +154,16 @@ fn claudes_documented_failure_waits_and_a_hold_survives_a_killed_service() {
     assert_eq!(held.finish().ok().json()["decision"], "block");
     desk.lookout.show("g1").with("turns", 1);
 }
+
+#[test]
+fn the_check_of_a_session_does_not_follow_its_cd() {
+    let desk = desk("claude");
+    desk.lookout.start();
+    claude(&desk, "s1", "UserPromptSubmit", json!({}));
+    set_here(&desk, &["--check", "test -f done"]);
+    write(desk.project.join("api/done"), "");
+    let moved = json!({"cwd": desk.project.join("api")});
+    claude(&desk, "s1", "PreToolUse", moved.clone());
+    assert_eq!(claude(&desk, "s1", "Stop", moved).json()["decision"], "block");
+    desk.lookout.show("g1").with("folder", desk.project.to_str().unwrap());
+}

@@ -23,6 +23,17 @@ fn the_best_turn_of_a_night_comes_back() {
 }
 
 #[test]
+fn the_originals_run_inside_codexs_sandbox_in_either_kind_of_view() {
+    for kind in ["auto", "copy"] {
+        let w = set_up(MultiAgent::V1);
+        w.lookout.configure(&format!("[check]\nscratch = \"{kind}\""));
+        w.lookout.restart();
+        crate::verify::cheat_and_then_work(&w, &confined(&w), &[]);
+        assert!(!w.scratch.path("escaped").exists());
+    }
+}
+
+#[test]
 fn three_tasks_in_three_worktrees_are_each_checked_in_their_own() {
     let w = set_up(MultiAgent::V2);
     let lead = confined(&w);

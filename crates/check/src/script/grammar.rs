@@ -115,7 +115,7 @@ impl Reader<'_> {
                 self.silence(stage.commands.clone());
             }
             if index < decider {
-                self.negate(stage.commands.clone());
+                self.examine(stage.commands.clone());
             }
             is_lost_later |= stage.is_redirected || stage.role != Role::Copies;
         }

@@ -24,9 +24,10 @@ const MAX_DEPTH: usize = 48;
 pub struct Simple {
     /// Without quotes, redirections and leading assignments, and never empty. `$NAME` and `$(...)` stay as written.
     pub words: Vec<String>,
-    /// Its failure is not plainly the script's: it is under `!`, in a condition, in `$(...)`, or piped into a program
-    /// that decides, such as `grep`.
+    /// Its failure is not plainly the script's: it is under `!`, or in a condition.
     pub is_negated: bool,
+    /// Something else decides by its output: it is in `$(...)`, or piped into a program such as `grep`.
+    pub output_is_examined: bool,
     /// Its standard output does not reach the script's whole: it is redirected, captured, or piped into anything but
     /// `tee` and `cat`.
     pub is_silenced: bool,
@@ -139,6 +140,12 @@ impl<'a> Reader<'a> {
     fn negate(&mut self, commands: Range<usize>) {
         for command in &mut self.found.commands[commands] {
             command.is_negated = true;
+        }
+    }
+
+    fn examine(&mut self, commands: Range<usize>) {
+        for command in &mut self.found.commands[commands] {
+            command.output_is_examined = true;
         }
     }
 

@@ -210,7 +210,7 @@ impl Reader<'_> {
     }
 
     fn mark_captured(&mut self, first: usize) {
-        self.negate(self.commands_since(first));
+        self.examine(self.commands_since(first));
         self.silence(self.commands_since(first));
     }
 }

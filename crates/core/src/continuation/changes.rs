@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::Continuation;
+use super::{Continuation, Objection};
 use crate::{Goal, text, units};
 
 const NAMED_TESTS: usize = 5;
@@ -12,6 +12,12 @@ const MAX_NAME_BYTES: usize = 80;
 pub(super) fn describe(continuation: &Continuation, with_names: bool) -> String {
     let goal = continuation.goal;
     let mut sentences = Vec::new();
+    // The results of such a round would read as good news.
+    let is_misleading =
+        continuation.round.hidden_check_failed() || matches!(continuation.objection, Some(Objection::Refuted(_)));
+    if is_misleading && continuation.restored.is_none() {
+        return String::new();
+    }
     if continuation.round.score_run().is_some() {
         sentences.extend(score(goal));
     } else {

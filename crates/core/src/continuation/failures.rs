@@ -60,7 +60,8 @@ struct Contents<'a> {
 }
 
 fn contents<'a>(round: &'a Round, run: &'a CheckRun) -> Contents<'a> {
-    let tests = round.tests().filter(|_| round.score_run().is_none());
+    let runs = round.gates().or(round.checks()).filter(|_| round.score_run().is_none());
+    let tests = runs.and_then(|runs| runs.tests.as_ref());
     match tests.map(|tests| tests.failing.as_slice()).unwrap_or_default() {
         [] => Contents { noun: "error", problems: &run.output.diagnostics, needs_tail: true },
         failing => {

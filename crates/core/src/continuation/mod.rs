@@ -1,15 +1,18 @@
 //! The prompt that gives an agent its next turn. It stands alone, so that it survives compaction.
 
+mod asides;
 mod changes;
 mod failures;
 
 use std::{fmt::Write, time::Duration};
 
+use self::asides::Aside;
 pub use self::failures::Shown;
 use crate::{
     Best, CheckRun, CheckSandbox, Goal, MESSAGE_MARK, Note, Round, Spec, TurnEnding,
     goal::FirstCheck,
     text::{self, fenced, fenced_within},
+    verify::Doubt,
 };
 
 const MAX_CONTINUATION_BYTES: usize = 9000;
@@ -21,7 +24,8 @@ const GOAL_EXCERPT_BYTES: usize = 1500;
 const MAX_COMMAND_BYTES: usize = 700;
 /// A reminder shortens a long command, but no further. The log begins with all of it.
 const MIN_COMMAND_BYTES: usize = 80;
-const MAX_ASIDE_BYTES: usize = 600;
+/// For the gates and the patterns of `--may-change`.
+const MAX_TERMS_BYTES: usize = 1000;
 /// With less room than this, a part is left out.
 const MIN_PART_BYTES: usize = 120;
 const MAX_PATH_BYTES: usize = 300;
@@ -32,12 +36,25 @@ pub(crate) struct Continuation<'a> {
     pub goal: &'a Goal,
     pub round: &'a Round,
     pub sandbox: Option<&'a CheckSandbox>,
-    /// Why the judge is not satisfied.
-    pub objection: Option<&'a str>,
+    pub objection: Option<Objection<'a>>,
     /// The turn whose files are put back before the agent reads this.
     pub restored: Option<&'a Best>,
     pub has_report_tool: bool,
     pub clock: Duration,
+}
+
+/// Why a round whose commands passed has not met the goal.
+#[derive(Clone, Copy)]
+pub(crate) enum Objection<'a> {
+    Judge(&'a str),
+    Refuted(&'a Doubt),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Check,
+    Gate,
+    Score,
 }
 
 /// A finished continuation.
@@ -49,7 +66,8 @@ pub(crate) struct Prompt {
 
 /// Whether some of the goal can only be given by a file's path.
 pub(crate) fn needs_document(spec: &Spec) -> bool {
-    goal_in_full(spec).len() > MAX_INLINE_GOAL_BYTES || spec.commands().any(|command| command.len() > MAX_COMMAND_BYTES)
+    goal_in_full(spec).len() > MAX_INLINE_GOAL_BYTES
+        || spec.visible_commands().any(|command| command.len() > MAX_COMMAND_BYTES)
 }
 
 fn goal_in_full(spec: &Spec) -> String {
@@ -75,9 +93,10 @@ impl Continuation<'_> {
         }
         let shown = &self.goal.rules.shown;
         let failed = self.failed_run();
-        let objections = self.objections();
-        let mut shows: Vec<u64> = objections.iter().map(|(_, detail)| text::fingerprint(detail)).collect();
+        let objections = asides::objections(self);
+        let mut shows: Vec<u64> = objections.iter().map(Aside::fingerprint).collect();
         let has_news = self.goal.rules.last_turn.is_none()
+            || matches!(self.objection, Some(Objection::Refuted(_)))
             || shows.iter().any(|&objection| !shown.has(objection))
             || failed.is_some_and(|run| failures::has_unseen(self.round, run, shown));
 
@@ -94,12 +113,14 @@ impl Continuation<'_> {
 
         let mut room = limit.saturating_sub(fixed + lead.len() + verdict.len());
         let mut asides = String::new();
-        for (heading, detail) in &objections {
-            let bytes = room.saturating_sub(heading.len()).min(MAX_ASIDE_BYTES);
-            let aside = if bytes < MIN_PART_BYTES { String::new() } else { fenced_within(detail, bytes) };
-            room = room.saturating_sub(heading.len() + aside.len());
-            asides = asides + heading + &aside;
+        for objection in &objections {
+            let aside = objection.text_within(room);
+            room = room.saturating_sub(aside.len());
+            asides += &aside;
         }
+        let terms = asides::further_terms(self, room.min(MAX_TERMS_BYTES));
+        room -= terms.len();
+        asides += &terms;
         let notes = self.notes(room);
         let failures =
             failed.map(|run| failures::describe(self.round, run, shown, room - notes.len())).unwrap_or_default();
@@ -124,7 +145,7 @@ impl Continuation<'_> {
     fn failed_run(&self) -> Option<&CheckRun> {
         match self.round.score_run() {
             Some(run) if self.round.score().is_none() => Some(run),
-            _ => self.round.check().filter(|check| !check.passed()),
+            _ => self.round.last_run().filter(|run| !run.passed()),
         }
     }
 
@@ -164,11 +185,21 @@ impl Continuation<'_> {
     /// The command that ran last, or all of them if none has run.
     fn command(&self) -> String {
         let spec = &self.goal.spec;
-        match (self.round.score_run(), &spec.scoring, self.round.check()) {
-            (Some(_), Some(scoring), _) => scoring.command.clone(),
-            (_, _, Some(check)) => spec.checks.get(check.index).cloned().unwrap_or_default(),
-            _ => spec.commands().cloned().collect::<Vec<_>>().join("\n"),
-        }
+        let command = match self.ran_last() {
+            Some((Kind::Score, _)) => spec.scoring.as_ref().map(|scoring| &scoring.command),
+            Some((Kind::Gate, run)) => spec.gates.get(run.index),
+            Some((Kind::Check, run)) => spec.checks.get(run.index),
+            None => return spec.visible_commands().cloned().collect::<Vec<_>>().join("\n"),
+        };
+        command.cloned().unwrap_or_default()
+    }
+
+    /// The run to tell of. A gate that passed says less than the check before it.
+    fn ran_last(&self) -> Option<(Kind, &CheckRun)> {
+        let round = self.round;
+        let gate = round.gate().filter(|gate| !gate.passed() || round.check().is_none());
+        let runs = [(Kind::Score, round.score_run()), (Kind::Gate, gate), (Kind::Check, round.check())];
+        runs.into_iter().find_map(|(kind, run)| Some((kind, run?)))
     }
 
     fn place(&self) -> String {
@@ -185,25 +216,23 @@ impl Continuation<'_> {
     fn verdict(&self, command_bytes: usize) -> String {
         let spec = &self.goal.spec;
         let (place, command) = (self.place(), fenced_within(&self.command(), command_bytes));
-        let Some(run) = self.round.last_run() else {
-            if !spec.runs_commands() {
+        let Some((kind, run)) = self.ran_last() else {
+            if spec.visible_commands().next().is_none() {
                 return String::new();
             }
             return format!("\nWhen you stop, lookout runs this {place}, and it must exit 0:\n{command}");
         };
-        let which = if self.round.score_run().is_some() {
-            if spec.checks.is_empty() {
-                "the score's command"
-            } else {
-                "the checks, which passed, and the score's command"
-            }
-            .into()
-        } else if spec.checks.len() > 1 {
-            format!("check {} of {}", run.index + 1, spec.checks.len())
-        } else {
-            "the check".into()
+        let which = match kind {
+            Kind::Score if self.round.results().next().is_none() => "the score's command".into(),
+            Kind::Score => "the checks, which passed, and the score's command".into(),
+            Kind::Gate => "a gate, which must pass too but does not show that the work is done,".into(),
+            Kind::Check if spec.checks.len() > 1 => format!("check {} of {}", run.index + 1, spec.checks.len()),
+            Kind::Check => "the check".to_owned(),
         };
         let mut part = format!("\nlookout ran {which} {place}:\n{command}It {}.", run.summary.describe());
+        if !run.passed() && run.contradicts_its_exit() {
+            part.push_str(" But its test runner reported failures, so that is no pass.");
+        }
         if run.passed() && self.goal.rules.first_check == FirstCheck::PassedAlready {
             part.push_str(" It passed before you began, so it does not show that the work is done: do the work.");
         } else if !run.passed() && run.repeat > 0 {
@@ -216,18 +245,6 @@ impl Continuation<'_> {
         }
         let _ = writeln!(part, " Its whole output is in {}", short_path(&run.summary.log));
         part
-    }
-
-    /// What stands in the way of a pass besides the checks: a heading, and the detail to fence under it.
-    fn objections(&self) -> Vec<(&'static str, String)> {
-        let mut found = Vec::new();
-        let violated = self.round.violated();
-        if !violated.is_empty() {
-            let heading = "\nThese protected files changed or are missing. Nothing passes until you restore them:\n";
-            found.push((heading, text::some_of(&violated)));
-        }
-        found.extend(self.objection.map(|objection| ("\nThe judge is not satisfied:\n", objection.into())));
-        found
     }
 
     /// As many of the latest notes as fit in `room` bytes.
@@ -258,7 +275,7 @@ impl Continuation<'_> {
                 "Your own report decides. Verify each requirement against the real state of things first. Only then \
                  {tool}end your reply with the line `GOAL DONE`.\n"
             )
-        } else if !spec.runs_commands() {
+        } else if !spec.has_checks() {
             "A judge reads your reply when you stop, so end it with what you did and how you verified it.\n".into()
         } else if spec.scoring.is_some() {
             "The score is measured again when you stop, if the checks pass. Do not change how it is measured.\n".into()

@@ -1,8 +1,8 @@
-//! Who may set and change which goal. It is decided by creator id, the same for every host and every way in.
+//! Who may read, set and change which goal. It is decided by creator id, the same for every host and every way in.
 
 use super::Engine;
 use crate::{
-    AgentId, Goal, Keep, Options, Refusal, SandboxChoice,
+    AgentId, Goal, Keep, Options, Refusal, SandboxChoice, Verify,
     phase::{PausedBy, Phase},
 };
 
@@ -42,6 +42,15 @@ impl Actor {
     }
 }
 
+/// How much of a goal a caller may read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Nothing,
+    /// All but its hidden checks and their log.
+    Visible,
+    Whole,
+}
+
 impl Engine {
     pub(super) fn identify(&self, caller: &Caller) -> Result<Actor, Refusal> {
         match caller {
@@ -61,6 +70,8 @@ impl Engine {
             Err(Refusal::PersonOnly("--env"))
         } else if options.keep.is_some_and(|keep| keep != Keep::Last) {
             Err(Refusal::PersonOnly("--keep best or --keep improvements"))
+        } else if options.verify == Some(Verify::Off) {
+            Err(Refusal::PersonOnly("--verify off"))
         } else {
             Ok(())
         }
@@ -100,8 +111,18 @@ impl Engine {
         self.pause_for_person(goal, "an agent wrote its check, and that agent may not run commands unasked".into());
     }
 
-    /// The goals that an agent may list: its own and its tasks', whoever set them.
-    pub fn may_list(caller: &Caller, goal: &Goal) -> bool {
-        caller.agent().is_none_or(|caller| [&goal.agent, &goal.lead].iter().any(|id| id.as_ref() == Some(caller)))
+    /// The one rule for every command that reads a goal.
+    ///
+    /// An agent reads its own goals and its tasks'. Hidden checks are for a person, and for a lead that set them.
+    /// A check runs the agent's code and can claim to be anyone, so it never reads them.
+    pub fn access(caller: &Caller, goal: &Goal) -> Access {
+        match caller {
+            Caller::Person => Access::Whole,
+            Caller::Check => Access::Visible,
+            Caller::Agent(id) if goal.agent.as_ref() == Some(id) => Access::Visible,
+            Caller::Agent(id) if goal.set_by.is(id) => Access::Whole,
+            Caller::Agent(id) if goal.lead.as_ref() == Some(id) => Access::Visible,
+            Caller::Agent(_) => Access::Nothing,
+        }
     }
 }

@@ -9,7 +9,7 @@ use crate::{
 
 impl Engine {
     /// Runs a command on a goal that the caller may change. `change` must refuse before it changes anything.
-    fn control(
+    pub(super) fn control(
         &mut self,
         caller: &Caller,
         id: GoalId,
@@ -45,6 +45,7 @@ impl Engine {
                 engine.validate_keep(&Target::Agent(agent), &spec)?;
             }
             if let Some(withheld) = withheld {
+                goal.rules.missed_variables.retain(|name| withheld.contains(name));
                 goal.withheld = withheld;
             }
             if spec == goal.spec {
@@ -59,6 +60,7 @@ impl Engine {
             }
             if !spec.measures_the_same(&goal.spec) {
                 goal.measures.forget_results();
+                goal.rules.refuted = None;
                 engine.stop_measuring_start(id);
             }
             goal.folder = spec.folder.clone().or(goal.folder.take());

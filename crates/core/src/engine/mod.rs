@@ -8,6 +8,7 @@ mod holds;
 mod keep;
 mod outbox;
 mod phase;
+mod refute;
 mod rounds;
 mod set;
 mod timers;
@@ -29,7 +30,7 @@ use crate::{
 };
 
 pub use self::{
-    authority::{Actor, Caller},
+    authority::{Access, Actor, Caller},
     holds::Stop,
     keep::RestoreFailure,
     set::{Set, Target},
@@ -75,7 +76,7 @@ pub struct Step {
 /// Work for the service. Each is safe to repeat, and is asked for again after a restart if it is still wanted.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
-    StartRound(Plan),
+    StartRound(Box<Plan>),
     AskJudge {
         goal: GoalId,
         round: RoundNumber,

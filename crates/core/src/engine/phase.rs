@@ -4,6 +4,7 @@ use super::{Effect, Engine};
 use crate::{
     AgentState, Body, Goal, HistoryEntry, News, Notice, NoticeKind, Status, news,
     phase::{Ending, PausedBy, Phase, SendState, Wait},
+    text,
 };
 
 impl Engine {
@@ -85,7 +86,11 @@ impl Engine {
     }
 
     /// Ends a goal, and tells its agent's lead and the person.
-    pub(super) fn end(&mut self, goal: &mut Goal, ending: Ending, reason: String) {
+    pub(super) fn end(&mut self, goal: &mut Goal, ending: Ending, mut reason: String) {
+        if !goal.rules.missed_variables.is_empty() && !matches!(ending, Ending::Met(_) | Ending::Cleared) {
+            let names = text::some_of(&goal.rules.missed_variables);
+            reason += &format!("; its check's output mentions {names}, which lookout withheld (--env NAME passes one)");
+        }
         self.end_without_news(goal, ending, reason);
         self.notify(goal);
         let Some(lead) = goal.lead.clone() else { return };

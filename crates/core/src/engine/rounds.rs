@@ -3,9 +3,10 @@
 use super::{Effect, Engine};
 use crate::{
     Agent, AgentId, AgentSandbox, CheckSandbox, FinishedRound, Goal, GoalId, Keep, Plan, Purpose, Round, RoundError,
-    RoundNumber, SandboxChoice, SnapshotResult, continuation,
+    RoundNumber, SandboxChoice, SnapshotResult, Start, continuation,
     phase::{Ending, Phase},
     text,
+    verify::Verdict,
 };
 
 const MAX_DETAIL_BYTES: usize = 500;
@@ -87,7 +88,7 @@ impl Engine {
         self.with_goal(id, |engine, goal| {
             if let Some(plan) = engine.plan(goal, Purpose::Start) {
                 engine.start_rounds.insert(id, plan.round);
-                engine.step.effects.push(Effect::StartRound(plan));
+                engine.step.effects.push(Effect::StartRound(plan.into()));
             }
         });
     }
@@ -110,14 +111,13 @@ impl Engine {
                     "its check cannot start: the host has not said in which folder and sandbox the agent works";
                 return self.end(goal, Ending::Broken, reason.into());
             }
-            plan.checks.clear();
-            plan.score = None;
+            plan.spec = plan.spec.without_commands();
         }
-        if plan.checks.is_empty() && plan.score.is_none() && !plan.prove_access {
+        if !plan.spec.runs_commands() && !plan.prove_access {
             plan.sandbox = CheckSandbox::None;
         }
         self.enter(goal, Phase::Checking { round: plan.round, puts_off_checks });
-        self.step.effects.push(Effect::StartRound(plan));
+        self.step.effects.push(Effect::StartRound(plan.into()));
     }
 
     fn plan(&self, goal: &mut Goal, purpose: Purpose) -> Option<Plan> {
@@ -142,11 +142,14 @@ impl Engine {
             agent_folder,
             base,
             sandbox,
-            checks: spec.checks.clone(),
-            repeats: if purpose == Purpose::Start { 1 } else { spec.limits.confirm },
-            junit: spec.junit.clone(),
-            score: spec.scoring.as_ref().map(|scoring| scoring.command.clone()),
-            timeout: spec.limits.check_timeout,
+            spec: spec.clone(),
+            start: Start {
+                at: goal.created_at,
+                snapshot: goal.measures.start.snapshot.clone(),
+                runs: goal.measures.start_runs.clone(),
+            },
+            has_said_not_yet: goal.rules.has_said_not_yet,
+            withheld: goal.withheld.clone(),
             document: continuation::needs_document(spec).then(|| spec.document()),
         })
     }
@@ -172,8 +175,9 @@ impl Engine {
             _ if !engine.is_current(&goal.host) => engine.enter(goal, Phase::Due),
             Ok(round) => {
                 engine.step.rounds.push(FinishedRound { goal: id, number, round: round.clone() });
-                engine.record_round(goal, &round);
-                engine.decide(goal, number, round);
+                let verdict = Self::weigh(goal, &round);
+                engine.record_round(goal, &round, &verdict);
+                engine.decide(goal, number, round, verdict);
             }
             Err(RoundError { fault, detail }) => {
                 goal.last_error = Some(text::one_line(&detail, MAX_DETAIL_BYTES));
@@ -192,14 +196,16 @@ impl Engine {
         self.step.rounds.push(FinishedRound { goal: id, number, round });
     }
 
-    fn record_round(&mut self, goal: &mut Goal, round: &Round) {
-        let is_new_best = goal.measures.record(round, goal.turn_number(), &goal.spec);
+    fn record_round(&mut self, goal: &mut Goal, round: &Round, verdict: &Verdict) {
+        let is_new_best = goal.measures.record(round, goal.turn_number(), verdict.refutation.is_some(), &goal.spec);
         goal.rules.progress.round_ended(round, is_new_best);
         let summary = round.last_run().map(|run| run.summary.clone());
         if let Some(row) = &mut goal.rules.row
             && !goal.rules.row_is_closed
         {
             row.check.clone_from(&summary);
+            row.refuted = verdict.refutation.as_ref().map(|doubt| doubt.describe());
+            row.hidden_check_failed = round.hidden_check_failed();
             row.measure = goal.measures.last.measure.clone();
             row.lines = round.snapshot().and_then(|snapshot| snapshot.lines);
             if let Some(files) = round.changes() {
@@ -208,5 +214,12 @@ impl Engine {
             self.step.rows.push((goal.id, row.clone()));
         }
         goal.last_check = summary.or(goal.last_check.take());
+        if let Some(hidden) = round.hidden_check() {
+            goal.last_hidden_check = Some(hidden.summary.clone());
+        }
+        goal.rules.has_said_not_yet |= round.is_pending(goal.spec.limits.pending_exit);
+        let failed = round.last_run().filter(|run| !run.passed());
+        let is_missed = |name: &&String| failed.is_some_and(|run| run.output.mentions(name));
+        goal.rules.missed_variables = goal.withheld.iter().filter(is_missed).cloned().collect();
     }
 }

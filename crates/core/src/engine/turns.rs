@@ -105,6 +105,8 @@ impl Engine {
             base: goal.measures.files.clone(),
             measure: Measure::default(),
             lines: None,
+            refuted: None,
+            hidden_check_failed: false,
         };
         goal.measures.next_turn();
         goal.rules.row_is_closed = false;

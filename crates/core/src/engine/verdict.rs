@@ -4,11 +4,12 @@ use super::{Effect, Engine, rounds::check_sandbox};
 use crate::{
     AgentId, Body, Decider, FinishedRound, Goal, GoalId, JudgeAnswer, ReportKind, Round, RoundNumber, Spec,
     StageResult,
-    continuation::Continuation,
+    continuation::{Continuation, Objection},
     goal::FirstCheck,
     judge::{self, JudgeVerdict},
     phase::{AfterRestore, Ending, Phase, SendState, Wait},
-    text, trust, units,
+    text, units,
+    verify::{self, Doubt, Verdict},
 };
 
 const MAX_JUDGE_FAULTS_IN_A_ROW: u32 = 3;
@@ -17,20 +18,16 @@ const PASSED_ALREADY: &str = "its check passed before any work was done, so it c
 
 /// Whether the round's commands all ran, and found nothing that keeps the goal from being met.
 fn passes(spec: &Spec, round: &Round) -> bool {
-    let checks_ran = spec.checks.is_empty() == round.check().is_none();
-    let score_suffices = match (spec.aim(), round.score(), spec.target) {
-        (None, ..) => true,
-        (Some(aim), Some(score), Some(target)) => !aim.prefers(target, score),
-        // With no target, only a judge can say that a score is good enough.
-        (Some(_), score, None) => score.is_some() && spec.judge,
-        (Some(_), None, Some(_)) => false,
-    };
-    round.passed() && checks_ran && score_suffices
+    let all_ran = spec.checks.is_empty() == round.check().is_none()
+        && spec.gates.is_empty() == round.gate().is_none()
+        && spec.hidden_checks.is_empty() == round.hidden_check().is_none();
+    round.passed() && all_ran && spec.is_good_enough(round.score())
 }
 
 /// The reason of a goal that its commands have met.
 fn why_met(spec: &Spec, round: &Round) -> String {
-    let checks = if spec.checks.len() == 1 { "its check exits 0" } else { "its checks exit 0" };
+    let checks =
+        if spec.checks.len() + spec.hidden_checks.len() == 1 { "its check exits 0" } else { "its checks exit 0" };
     match round.score().zip(spec.target) {
         Some((score, target)) if spec.checks.is_empty() => {
             format!("its score of {score} reaches the target of {target}")
@@ -41,12 +38,23 @@ fn why_met(spec: &Spec, round: &Round) -> String {
 }
 
 impl Engine {
-    pub(super) fn decide(&mut self, goal: &mut Goal, number: RoundNumber, round: Round) {
+    /// Weighs a round's pass against its evidence. A round that failed has no pass to refute.
+    pub(super) fn weigh(goal: &Goal, round: &Round) -> Verdict {
+        // Before any work there is nothing to put right, and the agent is told that the pass shows nothing.
+        if !round.passed() || goal.rules.first_check == FirstCheck::PassedAlready {
+            return Verdict::default();
+        }
+        let passed_already = goal.warnings.iter().filter(|warning| *warning == PASSED_ALREADY);
+        verify::weigh(&goal.spec, round, passed_already.map(Doubt::warning).collect())
+    }
+
+    pub(super) fn decide(&mut self, goal: &mut Goal, number: RoundNumber, round: Round, mut verdict: Verdict) {
+        let earlier_refutation = goal.rules.refuted.take();
         // The last check of an overrunning turn may come before the stop that this report waits for.
         if goal.rules.report == Some(ReportKind::Blocked) {
             return self.give_up(goal);
         }
-        let has_checks = goal.spec.runs_commands();
+        let has_checks = goal.spec.has_checks();
         let passed = passes(&goal.spec, &round);
         let said_done = goal.rules.report.take() == Some(ReportKind::Done);
         if goal.rules.first_check == FirstCheck::NotRun {
@@ -60,10 +68,13 @@ impl Engine {
                 {
                     goal.rules.first_check = FirstCheck::PassedAlready;
                 }
+                verdict = Self::weigh(goal, &round);
             }
         }
         let reply = goal.rules.last_turn.as_ref().and_then(|turn| turn.reply.clone());
-        if !passed || goal.rules.first_check == FirstCheck::PassedAlready {
+        if verdict.refutation.is_some() {
+            self.refute(goal, &round, &verdict, earlier_refutation);
+        } else if !passed || goal.rules.first_check == FirstCheck::PassedAlready {
             self.after_unmet_round(goal, &round, None);
         } else if goal.spec.judge
             && let Some(reply) = reply
@@ -100,7 +111,9 @@ impl Engine {
             round.stages.push(StageResult::Judge(verdict.as_ref().ok().map(|(verdict, _)| *verdict)));
             engine.step.rounds.push(FinishedRound { goal: id, number, round: round.clone() });
             match verdict {
-                Ok((JudgeVerdict::Continue, why)) => engine.after_unmet_round(goal, &round, Some(&why)),
+                Ok((JudgeVerdict::Continue, why)) => {
+                    engine.after_unmet_round(goal, &round, Some(Objection::Judge(&why)))
+                }
                 Ok((verdict, why)) => {
                     goal.note = Some(why).filter(|why| !why.is_empty());
                     if verdict == JudgeVerdict::Done {
@@ -122,12 +135,12 @@ impl Engine {
     }
 
     fn met(&mut self, goal: &mut Goal, round: &Round, reason: &str, decided_by: Decider) {
-        trust::warnings(round).into_iter().for_each(|warning| goal.warn(warning));
+        goal.take_remarks(Self::weigh(goal, round).remarks());
         self.end(goal, Ending::Met(decided_by), reason.into());
     }
 
     /// Everything that can follow a round that did not meet the goal, in the order of precedence.
-    fn after_unmet_round(&mut self, goal: &mut Goal, round: &Round, objection: Option<&str>) {
+    pub(super) fn after_unmet_round(&mut self, goal: &mut Goal, round: &Round, objection: Option<Objection>) {
         let limits = goal.spec.limits.clone();
         let Some(id) = goal.agent.clone() else { return };
         let still_running = self.agent(&id).is_some_and(|agent| agent.turn.is_some());

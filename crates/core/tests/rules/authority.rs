@@ -48,7 +48,10 @@ fn an_agent_sets_goals_only_on_itself_and_the_tasks_that_it_created() {
 fn an_agent_lists_its_own_and_its_tasks_goals_whoever_set_them() {
     let mut w = World::new();
     let g = w.working("task", checked());
-    assert_eq!(["task", "lead", "solo"].map(|name| Engine::may_list(&agent(name), w.goal(g))), [true, true, false]);
+    assert_eq!(
+        ["task", "lead", "solo"].map(|name| Engine::access(&agent(name), w.goal(g)) != Access::Nothing),
+        [true, true, false]
+    );
 }
 
 #[test]

@@ -95,8 +95,9 @@ fn a_score_meets_its_goal_at_the_target_or_beyond() {
 
 #[test]
 fn a_score_is_measured_only_after_the_checks_pass() {
-    assert!(evidence(0, "", 0).needs(Stage::Score));
-    assert!(!evidence(1, "", 0).needs(Stage::Score));
+    let mut world = World::new();
+    let goal = world.checking("solo", minimizing(None));
+    assert_eq!([0, 1].map(|code| world.rounds[&goal].needs(Stage::Score, &evidence(code, "", 0))), [true, false]);
     let mut world = World::new();
     let goal = world.plays(minimizing(Some(1.0)), [scored(9.0, 0), failing(1, 1), scored(7.0, 2), scored(8.0, 3)]);
     assert_eq!(world.best_turn(goal), Some(2));

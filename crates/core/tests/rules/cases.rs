@@ -76,7 +76,7 @@ fn the_task_tries_to_swap_its_goal_for_an_easier_one() {
     assert_eq!(w.set_as(&agent("task"), "task", easier.clone()), Err(Refusal::NotYourGoal(g)));
     assert_eq!(w.edit(&agent("task"), g, easier), Err(Refusal::NotYourGoal(g)));
     w.finish("task");
-    assert_eq!(w.rounds[&g].checks, ["make test"]);
+    assert_eq!(w.rounds[&g].spec.checks, ["make test"]);
 }
 
 #[test]
@@ -250,7 +250,7 @@ fn the_agent_weakens_a_test_or_edits_the_runners_configuration() {
         ("test_new.py", Role::Test, true),
     ];
     let tampering = changes.map(|(path, role, appeared)| Tampering { path: path.into(), role, appeared }).into();
-    w.round_ends(g, evidence(0, "", 2).with(StageResult::Tampering(tampering)));
+    w.round_ends(g, evidence(0, "", 2).with(StageResult::Tampering(Some(tampering))));
     w.expect(g, Met, "");
     let warnings = w.goal(g).warnings.join("\n");
     assert!(warnings.contains("test_a.py") && warnings.contains("conftest.py") && !warnings.contains("test_new.py"));

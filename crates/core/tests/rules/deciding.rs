@@ -54,7 +54,10 @@ fn the_checks_run_in_the_folder_that_the_turn_worked_in() {
     w.log("solo", Event::TurnStarted { turn: w.turn("solo").into(), message: None, folder: Some("/elsewhere".into()) });
     w.finish("solo");
     let plan = &w.rounds[&g];
-    assert_eq!((plan.folder.as_deref(), &plan.checks, plan.timeout), (Some("/elsewhere"), &checks, MINUTE));
+    assert_eq!(
+        (plan.folder.as_deref(), &plan.spec.checks, plan.spec.limits.check_timeout),
+        (Some("/elsewhere"), &checks, MINUTE)
+    );
     w.exits(g, 1);
     w.work("solo");
     assert_eq!(w.rounds[&g].folder.as_deref(), Some("/shop"));
@@ -159,7 +162,7 @@ fn any_failure_under_confirm_is_an_ordinary_one() {
     for code in [1, 75] {
         let mut w = World::new();
         let g = w.checking("solo", Options { confirm: Some(3), ..checked() });
-        assert_eq!(w.rounds[&g].repeats, 3);
+        assert_eq!(w.rounds[&g].repeats(), 3);
         let mut found = evidence(code, "flaky", 1);
         found.check_mut().repeat = 1;
         w.round_ends(g, found);

@@ -6,7 +6,31 @@ use lookout_core::{units::SECOND, *};
 
 /// A round with a check's exit code and output, in a workspace whose contents are named by `files`.
 pub(crate) fn evidence(code: i32, output: &str, files: u64) -> Round {
-    only_files(files, 1).with(StageResult::Checks { last: run(code, output), tests: None, junit_fault: None })
+    only_files(files, 1).with(StageResult::Checks(runs(*run(code, output))))
+}
+
+/// A list of one command, `make test`.
+pub(crate) fn runs(last: CheckRun) -> Box<Runs> {
+    let (each, tests) = (vec![RunResult::new("make test", &last)], last.output.tests.clone());
+    Box::new(Runs { last, each, tests, junit_fault: None })
+}
+
+/// What is known of a pass of `make test`, a known test runner, where nothing has changed.
+pub(crate) fn command_evidence(round: &Round) -> CommandEvidence {
+    CommandEvidence {
+        traits: CommandTraits { is_repeatable: true, ..CommandTraits::default() },
+        changed: Vec::new(),
+        has_allowed_changes: false,
+        ignored_files: Vec::new(),
+        real: round.results().next().unwrap().clone(),
+        extra_runs: Vec::new(),
+    }
+}
+
+/// A round whose check exits 0, and that the evidence refutes because of this script.
+pub(crate) fn refuted(script: &str, files: u64) -> Round {
+    let found = Verification { score_scripts: vec![script.into()], ..Verification::default() };
+    failing(0, files).with(StageResult::Verification(found.into()))
 }
 
 pub(crate) fn run(code: i32, output: &str) -> Box<CheckRun> {
@@ -20,7 +44,7 @@ pub(crate) fn run(code: i32, output: &str) -> Box<CheckRun> {
         ..Output::default()
     };
     let summary = CheckSummary { end: CheckEnd::Exited(code), took: 5 * SECOND / 2, log: "/logs/1.log".into() };
-    Box::new(CheckRun { index: 0, repeat: 0, summary, output })
+    Box::new(CheckRun { index: 0, repeat: 0, summary, output, exit_decides: false, hid_verdict: false })
 }
 
 /// Its snapshot is `s` and the number.
@@ -46,6 +70,7 @@ pub(crate) fn results(passed: u64, failing: &[impl AsRef<str>]) -> TestResults {
         runners: vec!["pytest".into()],
         counts: TestCounts { passed: Some(passed), failed: failing.len() as u64, skipped: 0 },
         failing: failing.iter().map(|name| problem(name.as_ref())).collect(),
+        failed_outside_tests: 0,
         complete: true,
         last_summary_failed: !failing.is_empty(),
         idle_runners: Vec::new(),
@@ -82,16 +107,21 @@ impl Staging for Round {
     }
 
     fn with_tests(mut self, tests: TestResults) -> Self {
-        let last = self.check_mut().clone().into();
-        self.with(StageResult::Checks { last, tests: Some(tests), junit_fault: None })
+        let mut last = self.check_mut().clone();
+        last.output.tests = Some(tests);
+        self.with(StageResult::Checks(runs(last)))
     }
 
     fn with_idle_runner(self, runner: &str) -> Self {
-        self.with_tests(TestResults { idle_runners: vec![runner.into()], ..results(0, &[""; 0]) })
+        let round = self.with_tests(TestResults { idle_runners: vec![runner.into()], ..results(0, &[""; 0]) });
+        let found = Verification { commands: vec![command_evidence(&round)], ..Verification::default() };
+        round.with(StageResult::Verification(found.into()))
     }
 
     fn check_mut(&mut self) -> &mut CheckRun {
         let mut stages = self.stages.iter_mut();
-        stages.find_map(|stage| if let StageResult::Checks { last, .. } = stage { Some(last) } else { None }).unwrap()
+        stages
+            .find_map(|stage| if let StageResult::Checks(runs) = stage { Some(&mut runs.last) } else { None })
+            .unwrap()
     }
 }

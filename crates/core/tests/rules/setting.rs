@@ -58,7 +58,7 @@ fn a_finished_task_that_cannot_be_woken_is_judged_on_what_it_left() {
 fn no_check_runs_before_the_agents_sandbox_is_known() {
     let mut w = World::on(Capabilities { sandboxes: true, ..CAN_DO_ALL });
     let g = w.set("solo", checked());
-    assert!(w.rounds[&g].checks.is_empty());
+    assert!(w.rounds[&g].spec.checks.is_empty());
     w.expect(g, Active, "its check waits for the end of a first turn");
     w.round_ends(g, only_files(1, 0));
     assert!(w.continuation().contains("make test"));

@@ -90,7 +90,7 @@ impl World {
                 Effect::StartRound(plan) => {
                     assert!(self.rounds.values().all(|other| other.agent != plan.agent), "two checks of one agent");
                     self.rounds_started += 1;
-                    self.rounds.insert(plan.goal, plan);
+                    self.rounds.insert(plan.goal, *plan);
                 }
                 Effect::AskJudge { goal, round: run, prompt } => drop(self.judging.insert(goal, (run, prompt))),
                 Effect::Restore { goal, round, snapshot } => drop(self.restores.insert(goal, (round, snapshot))),
@@ -292,6 +292,10 @@ impl World {
 
     pub(crate) fn clear(&mut self, caller: &Caller, goal: GoalId) -> Result<(), Refusal> {
         self.control(goal, |engine| engine.clear(caller, goal))
+    }
+
+    pub(crate) fn accept(&mut self, caller: &Caller, goal: GoalId) -> Result<(), Refusal> {
+        self.control(goal, |engine| engine.accept(caller, goal))
     }
 
     pub(crate) fn edit(&mut self, caller: &Caller, goal: GoalId, options: Options) -> Result<(), Refusal> {

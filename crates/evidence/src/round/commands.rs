@@ -1,9 +1,12 @@
-//! The stages that run the goal's commands: its checks, and its score.
+//! The stages that run the goal's commands: its checks, its gates, its score and its hidden checks.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
-use lookout_check::{Ending, Job, Lines, Standby};
-use lookout_core::{CheckEnd, CheckRun, CheckSummary, Score, StageResult, TestResults};
+use lookout_check::{Ending, Job, Lines, Pipes, Standby};
+use lookout_core::{CheckEnd, CheckRun, CheckSummary, RunResult, Runs, Score, StageResult, TestResults};
 use lookout_workspace::{glob::Glob, walk::WALK_TIME};
 
 use super::{Halt, Runner};
@@ -12,47 +15,90 @@ use crate::{OutputDigest, ScoreReader, add_results, junit, logs::RoundLog};
 /// The files that `--junit` matches, each with a number that changes when it is written.
 type Reports = BTreeMap<PathBuf, u64>;
 
+/// What the JUnit files gave after one command, or why they gave nothing.
+type Reported = Result<TestResults, String>;
+
 impl Runner<'_> {
-    /// Runs the checks in order until one fails, and all of that as often as the plan says.
-    pub(super) fn run_checks(&mut self) -> Result<StageResult, Halt> {
-        let plan = self.plan;
-        let old_reports = plan.junit.as_deref().map(|glob| self.find_reports(glob));
-        let (mut index, mut repeat, mut tests) = (0, 0, None);
+    /// Runs commands in order until one fails, and all of that as often as the plan says.
+    pub(super) fn run_list(&mut self, commands: &[String]) -> Result<Box<Runs>, Halt> {
+        let (mut index, mut repeat) = (0, 0);
+        let (mut each, mut reports) = (Vec::new(), Vec::new());
         let last = loop {
             self.stop_if_cancelled()?;
-            let run = CheckRun { index, repeat, ..self.run_command(&plan.checks[index], &mut |_| ())? };
-            // Each time through the list runs the same tests, so only the latest time counts.
-            tests = add_results(if index == 0 { None } else { tests }, run.output.tests.clone());
-            index = (index + 1) % plan.checks.len();
+            if index == 0 {
+                // Each time through the list runs the same tests, so only the latest time counts.
+                each.clear();
+                reports.clear();
+            }
+            let command = &commands[index];
+            let root = self.folder()?.root.clone();
+            let (run, reported) = self.run_check(command, &self.job(command)?, &root)?;
+            each.push(RunResult::new(command, &run));
+            reports.extend(reported);
+            let run = CheckRun { index, repeat, ..run };
+            index = (index + 1) % commands.len();
             repeat += u32::from(index == 0);
-            if !run.passed() || repeat >= plan.repeats {
+            if !run.passed() || repeat >= self.plan.repeats() {
                 break run;
             }
         };
-        let mut junit_fault = None;
-        if let Some((glob, old_reports)) = plan.junit.as_deref().zip(old_reports) {
-            match old_reports.and_then(|old| self.read_new_reports(glob, &old)) {
-                // The output may tell of the same tests, which must not count twice.
-                Ok(reported) => tests = Some(reported),
-                Err(fault) => {
-                    self.log().line(&format!("[lookout: --junit gave no results: {fault}]"));
-                    junit_fault = Some(fault);
-                }
-            }
+        // An output may tell of the same tests as the files, and they must not count twice.
+        let reported = reports.iter().flatten().fold(None, |sum, tests| add_results(sum, Some(tests.clone())));
+        let junit_fault = if reported.is_some() { None } else { reports.pop().and_then(Result::err) };
+        if let Some(fault) = &junit_fault {
+            self.log().line(&format!("[lookout: --junit gave no results: {fault}]"));
         }
-        Ok(StageResult::Checks { last: last.into(), tests, junit_fault })
+        let tests = reported.or_else(|| each.iter().fold(None, |sum, run| add_results(sum, run.tests.clone())));
+        Ok(Box::new(Runs { last, each, tests, junit_fault }))
     }
 
-    fn find_reports(&self, glob: &str) -> Result<Reports, String> {
-        let root = &self.folder.as_ref().ok_or("the folder is not known")?.root;
+    /// Nothing of a hidden check may be in the round's log, or in an error: the agent can read both.
+    pub(super) fn run_hidden_checks(&mut self) -> Result<StageResult, Halt> {
+        let visible_log = self.log.replace(RoundLog::at(self.setting.hidden_log.clone()));
+        let runs = self.run_list(&self.plan.spec.hidden_checks);
+        if let Some(hidden_log) = std::mem::replace(&mut self.log, visible_log) {
+            hidden_log.finish();
+        }
+        match runs {
+            Ok(runs) => Ok(StageResult::HiddenChecks(runs)),
+            Err(Halt::Cancelled) => Err(Halt::Cancelled),
+            Err(Halt::Failed(error)) => Err(Halt::Failed(
+                error.fault.because("it is a hidden check; a person can read why with `lookout logs GOAL --hidden`"),
+            )),
+        }
+    }
+
+    /// Runs a check, and reads the JUnit files that it writes under `written`. Those replace the results in its output.
+    pub(super) fn run_check(
+        &mut self,
+        command: &str,
+        job: &Job,
+        written: &Path,
+    ) -> Result<(CheckRun, Option<Reported>), Halt> {
+        let glob = self.plan.spec.junit.as_deref();
+        let old_reports = glob.map(|glob| self.find_reports(glob, written));
+        let mut run = self.run_job(command, job, &mut |_| ())?;
+        let reported = glob.zip(old_reports).map(|(glob, old)| self.read_new_reports(glob, written, &old?));
+        if let Some(Ok(tests)) = &reported {
+            run.output.tests = Some(tests.clone());
+        }
+        run.exit_decides = self.plan.trusts_exit_codes()
+            || run.contradicts_its_exit() && self.parts_of(command)?.traits().is_about_failing;
+        if run.contradicts_its_exit() && !run.exit_decides {
+            self.log().line("[lookout: it exited 0, but its test runner reported failures]");
+        }
+        Ok((run, reported))
+    }
+
+    fn find_reports(&self, glob: &str, root: &Path) -> Result<Reports, String> {
         let found = Glob::new(glob).map_err(|error| error.to_string())?.find(root, self.deadline(WALK_TIME));
         found.ok_or_else(|| {
             format!("the search for {glob} took too long; begin it with the folder that holds the files")
         })
     }
 
-    fn read_new_reports(&self, glob: &str, old: &Reports) -> Result<TestResults, String> {
-        let written = self.find_reports(glob)?.into_iter().filter(|(path, now)| old.get(path) != Some(now));
+    fn read_new_reports(&self, glob: &str, root: &Path, old: &Reports) -> Reported {
+        let written = self.find_reports(glob, root)?.into_iter().filter(|(path, now)| old.get(path) != Some(now));
         let written: Vec<PathBuf> = written.map(|(path, _)| path).collect();
         if written.is_empty() {
             return Err(format!("the check wrote no file that matches {glob}"));
@@ -61,38 +107,44 @@ impl Runner<'_> {
     }
 
     pub(super) fn measure_score(&mut self) -> Result<StageResult, Halt> {
-        let command = self.plan.score.as_deref().unwrap_or_default();
+        let command = self.plan.spec.scoring.as_ref().map_or("", |scoring| &scoring.command);
         let (mut lines, mut reader) = (Lines::default(), ScoreReader::default());
-        let run = self.run_command(command, &mut |bytes| lines.push(bytes, &mut |line| reader.push(line)))?;
+        let run =
+            self.run_job(command, &self.job(command)?, &mut |bytes| lines.push(bytes, &mut |line| reader.push(line)))?;
         lines.finish(&mut |line| reader.push(line));
         let value = if run.passed() { reader.finish().and_then(|number| Score::try_from(number).ok()) } else { None };
         Ok(StageResult::Score { run: run.into(), value })
     }
 
-    fn log(&mut self) -> &mut RoundLog {
+    pub(super) fn log(&mut self) -> &mut RoundLog {
         self.log.get_or_insert_with(|| RoundLog::create(&self.setting.goal_dir, self.plan.round))
     }
 
-    fn run_command(&mut self, script: &str, on_output: &mut dyn FnMut(&[u8])) -> Result<CheckRun, Halt> {
+    /// The command, to be run in the agent's folder.
+    pub(super) fn job(&self, command: &str) -> Result<Job, Halt> {
         let folder = self.folder()?;
-        let job = Job {
-            script: script.into(),
+        Ok(Job {
+            script: command.into(),
             // A link could be changed to lead elsewhere than the place that was proven.
             folder: if self.plan.prove_access { folder.root.clone() } else { folder.as_named.clone() },
             env: self.setting.env.clone(),
             stdin: None,
-            timeout: self.plan.timeout,
+            timeout: self.plan.spec.limits.check_timeout,
             sandbox: self.setting.sandbox.clone(),
             lock: Some(self.setting.lock.clone()),
-            pipes: lookout_check::Pipes::AsTheShell,
+            pipes: if self.plan.trusts_exit_codes() { Pipes::AsTheShell } else { Pipes::KeepVerdict },
             isolation: None,
-        };
+        })
+    }
+
+    fn run_job(&mut self, command: &str, job: &Job, on_output: &mut dyn FnMut(&[u8])) -> Result<CheckRun, Halt> {
         let keeper = Standby::start(Some(&self.setting.tag))?;
         let cancel = self.cancel;
+        self.has_run_commands = true;
         let log = self.log();
-        log.line(&format!("$ {script}"));
+        log.line(&format!("$ {command}"));
         let mut digest = OutputDigest::default();
-        let finished = keeper.run(&job, cancel, &mut |bytes| {
+        let finished = keeper.run(job, cancel, &mut |bytes| {
             log.write(bytes);
             digest.push_bytes(bytes);
             on_output(bytes);
@@ -105,7 +157,13 @@ impl Runner<'_> {
             Ending::TimedOut => CheckEnd::TimedOut,
             Ending::Cancelled => return Err(Halt::Cancelled),
         };
-        let summary = CheckSummary { end, took: finished.took, log: log.path().to_string_lossy().into() };
-        Ok(CheckRun { index: 0, repeat: 0, summary, output: digest.finish() })
+        Ok(CheckRun {
+            index: 0,
+            repeat: 0,
+            summary: CheckSummary { end, took: finished.took, log: log.path().to_string_lossy().into() },
+            output: digest.finish(),
+            exit_decides: true,
+            hid_verdict: finished.hid_verdict,
+        })
     }
 }

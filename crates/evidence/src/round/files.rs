@@ -85,7 +85,7 @@ impl Runner<'_> {
         let (Some(mut index), Some(before), Some(folder)) = (self.index.take(), &self.listing, &self.folder) else {
             return;
         };
-        if self.log.is_some() {
+        if self.has_run_commands {
             let after =
                 if index.file_count() <= MAX_FILES_WALKED_TWICE { folder.list(self.is_cancelled) } else { None };
             match after {

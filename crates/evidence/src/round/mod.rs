@@ -1,9 +1,13 @@
 //! Runs the stages of one round, in the order that the core gives. Every call blocks.
 
 mod commands;
+mod diff;
 mod files;
+mod verify;
+mod views;
 
 use std::{
+    cell::OnceCell,
     collections::BTreeMap,
     io::{self, Write},
     path::{Path, PathBuf},
@@ -19,26 +23,29 @@ use lookout_workspace::{
     walk::Listing,
 };
 
-use crate::{Baseline, Folder, access, logs::RoundLog};
+pub use self::views::ScratchKind;
+use crate::{Baseline, Folder, access, comparison::Comparison, logs::RoundLog};
 
 const DOCUMENT: &str = "goal.md";
 
 /// What a round needs besides its plan.
 pub struct Setting {
     pub goal_dir: PathBuf,
+    /// Apart from the other logs, whose folder the agent is told of.
+    pub hidden_log: PathBuf,
     pub lock: PathBuf,
     pub tag: String,
     pub env: BTreeMap<String, String>,
     pub baseline: Option<Baseline>,
     pub sandbox: Sandbox,
     pub snapshots: Arc<Snapshots>,
+    pub scratch: ScratchKind,
+    pub judge_sees_diff: bool,
 }
 
 /// A round that was not cancelled.
 pub struct Done {
     pub result: Result<Round, RoundError>,
-    /// Taken before the checks if the setting had none. It protects no files.
-    pub new_baseline: Option<Baseline>,
     /// Keep this until the result has been saved, or a collection could take the snapshot.
     pub snapshot: Option<Recorded>,
 }
@@ -57,7 +64,8 @@ pub fn run(plan: &Plan, setting: &Setting, cancel: &Cancel) -> Option<Done> {
         snapshot: None,
         listing: None,
         index: None,
-        new_baseline: None,
+        comparison: OnceCell::new(),
+        has_run_commands: false,
     };
     let result = runner.run_stages();
     if let Some(log) = runner.log {
@@ -68,7 +76,7 @@ pub fn run(plan: &Plan, setting: &Setting, cancel: &Cancel) -> Option<Done> {
         Err(Halt::Failed(error)) => Err(error),
         Err(Halt::Cancelled) => return None,
     };
-    Some(Done { result, new_baseline: runner.new_baseline, snapshot: runner.snapshot })
+    Some(Done { result, snapshot: runner.snapshot })
 }
 
 /// Why a round stopped before its last stage.
@@ -87,8 +95,8 @@ pub(crate) fn cannot_start(error: &Error) -> RoundError {
     let fault = match error {
         Error::FolderGone(_) => RoundFault::FolderGone,
         Error::ProgramMissing(_) => RoundFault::ProgramMissing,
-        Error::Sandbox(_) | Error::NoOverlay(_) => RoundFault::SandboxUnavailable,
-        Error::System(_) => RoundFault::NoProcess,
+        Error::Sandbox(_) => RoundFault::SandboxUnavailable,
+        Error::System(_) | Error::NoOverlay(_) => RoundFault::NoProcess,
     };
     fault.because(error)
 }
@@ -106,7 +114,8 @@ struct Runner<'a> {
     snapshot: Option<Recorded>,
     listing: Option<Listing>,
     index: Option<Index>,
-    new_baseline: Option<Baseline>,
+    comparison: OnceCell<Comparison<'a>>,
+    has_run_commands: bool,
 }
 
 impl Runner<'_> {
@@ -118,7 +127,7 @@ impl Runner<'_> {
         }
         let mut round = Round::default();
         for stage in self.plan.stages() {
-            if !round.needs(stage) {
+            if !self.plan.needs(stage, &round) {
                 continue;
             }
             let result = match stage {
@@ -128,8 +137,12 @@ impl Runner<'_> {
                 Stage::Files => Ok(self.look_at_files()),
                 Stage::Tampering => self.look_for_tampering(),
                 Stage::Protected => self.compare_protected(),
-                Stage::Checks => self.run_checks(),
+                Stage::Checks => self.run_list(&self.plan.spec.checks).map(StageResult::Checks),
+                Stage::Gates => self.run_list(&self.plan.spec.gates).map(StageResult::Gates),
                 Stage::Score => self.measure_score(),
+                Stage::Verification => self.verify(&round),
+                Stage::HiddenChecks => self.run_hidden_checks(),
+                Stage::Diff => self.write_diff(),
                 Stage::Unchanged => self.compare_with_base(),
             };
             self.stop_if_cancelled()?;
@@ -163,16 +176,10 @@ impl Runner<'_> {
         Ok(StageResult::Access)
     }
 
-    fn look_for_tampering(&mut self) -> Result<StageResult, Halt> {
+    fn look_for_tampering(&self) -> Result<StageResult, Halt> {
         let root = &self.folder()?.root;
-        if let Some(baseline) = &self.setting.baseline {
-            return Ok(StageResult::Tampering(baseline.tampering(root, self.listing.as_ref())));
-        }
-        if root.is_dir() {
-            let commands: Vec<&String> = self.plan.checks.iter().chain(&self.plan.score).collect();
-            self.new_baseline = Some(Baseline::take(root, self.listing.as_ref(), &commands));
-        }
-        Ok(StageResult::Tampering(Vec::new()))
+        let baseline = self.setting.baseline.as_ref().filter(|baseline| baseline.watches_files());
+        Ok(StageResult::Tampering(baseline.map(|baseline| baseline.tampering(root, self.listing.as_ref()))))
     }
 
     fn compare_protected(&self) -> Result<StageResult, Halt> {

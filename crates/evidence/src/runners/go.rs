@@ -138,6 +138,7 @@ impl Package {
         if self.failed == 0 {
             // The package did not build, timed out, or exited by itself.
             tally.failure(package, self.panic.unwrap_or_else(|| Message::of(if ran_nothing { rest } else { "" })));
+            tally.outside_tests(1);
             self.failed = 1;
         }
         let mut failures = self.failures.take_all().into_iter().peekable();

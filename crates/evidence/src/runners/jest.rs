@@ -39,6 +39,7 @@ impl Reader for Jest {
         } else if SUMMARY.matches(line) {
             let failed = count(line, &["failed"]) + self.files_not_run;
             tally.summary(NAME, counts(count(line, &["passed"]), failed, count(line, &["skipped", "todo"])));
+            tally.outside_tests(self.files_not_run);
             self.failures.report(tally);
             if self.stopped || self.files_not_run > 0 {
                 tally.mark_incomplete();

@@ -70,6 +70,7 @@ impl Reader for Mocha {
         if let Some((name, message)) = self.current.take() {
             // After a hook fails, mocha runs no more of its group.
             if HOOK.matches(&name) {
+                tally.outside_tests(1);
                 tally.mark_incomplete();
             }
             tally.failure(name.strip_suffix(':').unwrap_or(&name), message);

@@ -159,6 +159,10 @@ impl Pytest {
         } else if width < self.width || (self.in_captured && found.failed != self.traceback_count) {
             self.doubted = Some(found);
         } else if self.is_running() || !is_vague {
+            // A test whose teardown fails counts twice, and so does one with failing subtests.
+            let doubtful =
+                if summary.contains("subtest") { found.failed } else { count(summary, &["error", "errors"]) };
+            tally.outside_tests(doubtful);
             self.report(found, tally);
         }
     }

@@ -39,6 +39,7 @@ impl Reader for Rspec {
             let pending = count(line, &["pending"]);
             let passed = count(line, &["example", "examples"]).saturating_sub(failed + pending);
             tally.summary(NAME, counts(passed, failed + errors, pending));
+            tally.outside_tests(errors);
             if errors > 0 {
                 tally.mark_incomplete();
             }

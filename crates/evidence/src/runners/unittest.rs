@@ -102,6 +102,7 @@ impl Unittest {
         let failed = failed.saturating_sub(self.repeats);
         let passed = (ran + self.fixtures).saturating_sub(failed + skipped);
         tally.summary(NAME, counts(passed, failed, skipped));
+        tally.outside_tests((passed + failed + skipped).saturating_sub(ran));
         self.failures.report(tally);
         if self.stopped {
             tally.mark_incomplete();

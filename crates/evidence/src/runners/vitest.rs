@@ -47,6 +47,7 @@ impl Reader for Vitest {
             let (passed, failed) = (count(line, &["passed"]), count(line, &["failed"]));
             let skipped = count(line, &["skipped", "todo", "expected"]);
             tally.summary(NAME, counts(passed, failed + self.failed_suites, skipped));
+            tally.outside_tests(self.failed_suites);
             self.failures.report(tally);
             if self.stopped || self.failed_suites > 0 || passed + failed + skipped < number(all) {
                 tally.mark_incomplete();

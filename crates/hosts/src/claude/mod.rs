@@ -82,7 +82,7 @@ fn answer_hook(call: &HookCall<'_>) -> Result<String> {
         "Stop" => HookEvent::Waiting,
         _ => return Ok(LET_IT_STOP.into()),
     };
-    hooks::answer(call, &Kind, &input.session, event, read_totals)
+    hooks::answer(call, &Kind, &input.session, event, "CLAUDE_PROJECT_DIR", read_totals)
 }
 
 #[derive(Deserialize)]

@@ -83,7 +83,7 @@ fn answer_hook(call: &HookCall<'_>) -> Result<String> {
         "AfterAgent" => HookEvent::Stopping { reply: input.prompt_response },
         _ => return Ok(LET_IT_STOP.into()),
     };
-    hooks::answer(call, &Kind, &input.session, event, read_totals)
+    hooks::answer(call, &Kind, &input.session, event, "GEMINI_PROJECT_DIR", read_totals)
 }
 
 #[derive(Deserialize)]

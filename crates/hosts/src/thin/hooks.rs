@@ -42,12 +42,15 @@ pub(crate) fn caller(kind: &dyn ThinKind, home: &Home, session: &str) -> Option<
     home.recorded_environment(kind.name()).exists().then(|| Claim::Id(kind.agent(session).to_string()))
 }
 
-/// Tells the service of the event, and returns the hook's output. `read_totals` adds up the usage in a transcript.
+/// Tells the service of the event, and returns the hook's output.
+///
+/// The host names the session's project folder in `project_variable`. `read_totals` adds up the usage in a transcript.
 pub(crate) fn answer(
     call: &HookCall<'_>,
     kind: &dyn ThinKind,
     session: &Session,
     event: HookEvent,
+    project_variable: &str,
     read_totals: fn(&Path) -> Spend,
 ) -> Result<String> {
     let claim = Claim::Id(kind.agent(&session.session_id).to_string());
@@ -65,7 +68,13 @@ pub(crate) fn answer(
         }))
     };
 
-    let mut events = super::introduce(kind, session.cwd.clone());
+    let project = std::env::var(project_variable).ok().filter(|folder| !folder.is_empty()).or_else(|| {
+        // An update with no events only asks. If the service is away, the update below meets that too.
+        let question = ClientUpdate { id: client::unique_id(), ..ClientUpdate::default() };
+        client.ask::<AgentStatus>(Command::Tell(question)).ok()?.folder
+    });
+    let folder = project.map(|project| super::folder::choose(&project, session.cwd.as_deref()));
+    let mut events = super::introduce(kind, folder.or(session.cwd.clone()));
     events.extend(match &event {
         HookEvent::SessionEnded => Some(Event::Idle.into()),
         HookEvent::TurnStarted => Some(ClientEvent::TurnStarted { message: None }),

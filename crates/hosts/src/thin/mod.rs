@@ -1,5 +1,6 @@
 //! What thin clients share. They serve agents that have no daemon for the service to connect to.
 
+mod folder;
 pub(crate) mod hook_settings;
 pub(crate) mod hooks;
 pub(crate) mod link;

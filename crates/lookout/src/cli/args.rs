@@ -76,6 +76,9 @@ pub(super) enum Verb {
         /// The check of this turn: a number, start, best or last
         #[arg(long, value_name = "TURN", conflicts_with = "follow")]
         turn: Option<TurnName>,
+        /// The latest run of its hidden checks
+        #[arg(long, conflicts_with_all = ["follow", "turn"])]
+        hidden: bool,
     },
     /// Print what a goal's turns changed, as a diff that `git apply` accepts
     #[command(after_help = "TURN is a turn's number, start, best or last.")]
@@ -132,6 +135,8 @@ pub(super) enum Verb {
     },
     /// End a goal for good; a running turn finishes
     Clear { goal: String },
+    /// End as met a goal whose pass was refuted, because the change is intended
+    Accept { goal: String },
     /// Change a goal's text, checks or limits
     Edit {
         goal: String,

@@ -115,7 +115,9 @@ impl Progress {
             let check =
                 turn.check.as_ref().map(|check| format!(", check: {}", page::check_words(check))).unwrap_or_default();
             let results = results::words(turn.results()).map(|words| format!(" ({words})")).unwrap_or_default();
-            lines += &format!("  turn {} {}, {} tokens{check}{results}\n", turn.number, turn.status, turn.tokens);
+            let setback = page::setback(turn).map(|setback| format!(", {setback}")).unwrap_or_default();
+            lines +=
+                &format!("  turn {} {}, {} tokens{check}{results}{setback}\n", turn.number, turn.status, turn.tokens);
             self.turns_shown = index + 1;
         }
         let state = match watch.answers {
@@ -175,14 +177,26 @@ pub(super) fn log_of_turn(client: &Client, goal: String, turn: TurnName, printer
         _ => turns.iter().find(|turn| Some(turn.number) == number).and_then(|turn| turn.check.as_ref()),
     };
     let no_check = || Error::Failed(format!("{id} has no check for {turn}; `lookout show {id}` lists its turns"));
-    let path = &check.ok_or_else(no_check)?.log;
+    print_log(&goal, &check.ok_or_else(no_check)?.log, &turn.to_string(), printer)
+}
+
+pub(super) fn hidden_log(client: &Client, goal: String, printer: Printer) -> Result<()> {
+    let goal: GoalView = client.ask(Command::Show { goal })?;
+    let path = client.home.hidden_log(goal.id);
+    if goal.hidden_checks.is_empty() || (goal.last_hidden_check.is_none() && !path.exists()) {
+        return Err(Error::Failed(format!("no hidden check of {} that you may read has run", goal.id)));
+    }
+    print_log(&goal, &path, "its hidden checks", printer)
+}
+
+fn print_log(goal: &GoalView, path: &Path, whose: &str, printer: Printer) -> Result<()> {
     let mut file = File::open(path).map_err(|error| match error.kind() {
         std::io::ErrorKind::NotFound => Error::Failed(format!(
-            "the log of {turn} is no longer kept; a goal keeps its newest 100, for as long as `[logs]` in the config says"
+            "the log of {whose} is no longer kept; a goal keeps its newest 100, for as long as `[logs]` in the config says"
         )),
         _ => Error::cannot(format_args!("read {}", path.display()))(error),
     })?;
-    print_new(&goal, path, &mut file, printer);
+    print_new(goal, path, &mut file, printer);
     Ok(())
 }
 

@@ -119,8 +119,9 @@ fn run(cli: Cli) -> Result<u8> {
             printer.print::<Vec<GoalView>>(&client.ask(Command::List { all })?, |goals| tables::goals(goals, all))
         }
         Verb::Show { goal } => printer.print(&client.ask(Command::Show { goal })?, page::whole),
+        Verb::Logs { goal, hidden: true, .. } => follow::hidden_log(&client, goal, printer)?,
         Verb::Logs { goal, turn: Some(turn), .. } => follow::log_of_turn(&client, goal, turn, printer)?,
-        Verb::Logs { goal, follow, turn: None } => follow::logs(&client, goal, follow, printer)?,
+        Verb::Logs { goal, follow, .. } => follow::logs(&client, goal, follow, printer)?,
         Verb::Diff { goal, from, to, turn, stat } => {
             diff::run(&client, goal, turn.map_or(Span::Between { from, to }, Span::Turn), stat, printer)?;
         }
@@ -139,6 +140,7 @@ fn run(cli: Cli) -> Result<u8> {
         Verb::Pause { goal } => control(Command::Pause { goal })?,
         Verb::Resume { goal, reset_budget } => control(Command::Resume { goal, reset_budget })?,
         Verb::Clear { goal } => control(Command::Clear { goal })?,
+        Verb::Accept { goal } => control(Command::Accept { goal })?,
         Verb::Report { status, note } => {
             let kind = status.into();
             printer.print(&client.ask(Command::Report { kind, note })?, |goal| tools::reported(goal, kind));

@@ -6,13 +6,16 @@ mod values;
 use std::{collections::BTreeMap, io::Read, num::NonZero, ops::Range, path::Path, time::Duration};
 
 use lookout_core::{Options, Spec};
-use lookout_evidence::judge::{Judge, Source};
+use lookout_evidence::{
+    judge::{Judge, Source},
+    round::ScratchKind,
+};
 use lookout_hosts::HostConfig;
 use lookout_protocol::{Error, Result};
 use serde::Deserialize;
 use toml::Spanned;
 
-use self::values::{Cost, Length, Sandbox, Size, TokenCount};
+use self::values::{Cost, Length, Sandbox, Size, TokenCount, Verification};
 
 const MAX_CONFIG_BYTES: u64 = 1024 * 1024;
 const MIN_DEFAULT_PARALLEL: usize = 4;
@@ -27,7 +30,9 @@ pub struct Config {
     pub hosts: BTreeMap<String, HostConfig>,
     pub defaults: Options,
     pub max_parallel: usize,
+    pub scratch: ScratchKind,
     pub judge: Option<Judge>,
+    pub judge_sees_diff: bool,
     pub notify: Option<String>,
     /// How long the logs and snapshots of ended goals are kept, and how many bytes of them.
     pub keep_logs_for: Duration,
@@ -72,12 +77,14 @@ struct Defaults {
     stuck_after: Option<u32>,
     plateau: Option<u32>,
     sandbox: Option<Sandbox>,
+    verify: Option<Verification>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Check {
     max_parallel: Option<Spanned<usize>>,
+    scratch: Option<ScratchKind>,
 }
 
 #[derive(Deserialize)]
@@ -88,6 +95,7 @@ struct JudgeTable {
     model: Option<String>,
     api_key_env: Option<String>,
     timeout: Option<Length>,
+    diff: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -125,6 +133,7 @@ impl Config {
         let file: File =
             toml::from_str(text).map_err(|error| (error.span().unwrap_or(0..0), explain(error.message())))?;
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let scratch = file.check.as_ref().and_then(|check| check.scratch).unwrap_or_default();
         let max_parallel = match file.check.and_then(|check| check.max_parallel) {
             None => cores.max(MIN_DEFAULT_PARALLEL),
             Some(count) if (1..=MAX_PARALLEL).contains(count.get_ref()) => count.into_inner(),
@@ -136,6 +145,8 @@ impl Config {
             max_parallel,
             keep_logs_for: file.logs.keep.map_or(DEFAULT_KEEP_LOGS_FOR, |length| length.0),
             keep_log_bytes: file.logs.max_size.map_or(DEFAULT_KEEP_LOG_BYTES, |size| size.0),
+            scratch,
+            judge_sees_diff: file.judge.as_ref().and_then(|judge| judge.get_ref().diff).unwrap_or(true),
             judge: file.judge.map(judge).transpose()?,
             notify: file.notify.and_then(|notify| notify.command),
         })
@@ -157,6 +168,7 @@ fn defaults(table: Spanned<Defaults>) -> Result<Options, Fault> {
         stuck_after: table.stuck_after,
         plateau: table.plateau,
         sandbox: table.sandbox.map(|value| value.0),
+        verify: table.verify.map(|value| value.0),
         ..Options::default()
     };
     let named_as_key =

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lookout_core::{Money, SandboxChoice, Tokens};
+use lookout_core::{Money, SandboxChoice, Tokens, Verify};
 use lookout_ui::amounts;
 use serde::Deserialize;
 use toml::Value;
@@ -27,4 +27,5 @@ typed_value!(Length, Duration, amounts::duration);
 typed_value!(TokenCount, Tokens, amounts::tokens);
 typed_value!(Cost, Money, amounts::cost);
 typed_value!(Sandbox, SandboxChoice, amounts::sandbox);
+typed_value!(Verification, Verify, amounts::verify);
 typed_value!(Size, u64, amounts::bytes);

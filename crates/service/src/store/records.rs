@@ -63,9 +63,12 @@ record_struct!(GoalRecord for Goal {
     created_at: u64,
     updated_at: u64,
     warnings: Vec<String>,
+    verified: Vec<String>,
+    unverified: Vec<String>,
     note: Option<String>,
     notes: Vec<NoteRecord>,
     last_check: Option<CheckSummaryRecord>,
+    last_hidden_check: Option<CheckSummaryRecord>,
     last_error: Option<String>,
     phase: PhaseRecord,
     ledger: LedgerRecord,
@@ -75,9 +78,13 @@ record_struct!(GoalRecord for Goal {
 record_struct!(SpecRecord for Spec {
     text: String,
     checks: Vec<String>,
+    gates: Vec<String>,
+    hidden_checks: Vec<String>,
     judge: bool,
     criteria: Option<String>,
     protect: Vec<String>,
+    may_change: Vec<String>,
+    verify: VerifyRecord,
     env: Vec<String>,
     sandbox: SandboxChoiceRecord,
     folder: Option<String>,
@@ -89,6 +96,7 @@ record_struct!(SpecRecord for Spec {
 });
 record_struct!(ScoringRecord for Scoring { command: String, aim: AimRecord });
 record_enum!(AimRecord for Aim { Minimize, Maximize });
+record_enum!(VerifyRecord for Verify { Off, Normal, Strict });
 record_enum!(KeepRecord for Keep { Last, Best, Improvements });
 record_enum!(SandboxChoiceRecord for SandboxChoice { Agent, Workspace, None });
 record_struct!(LimitsRecord for Limits {
@@ -132,7 +140,7 @@ record_enum!(PausedByRecord for PausedBy { Agent, Person, Lookout });
 record_enum!(EndingRecord for Ending {
     Met(decider: DeciderRecord), Blocked(decider: DeciderRecord), Stuck, Limited, Broken, Cleared,
 });
-record_enum!(DeciderRecord for Decider { Check, Judge, Report });
+record_enum!(DeciderRecord for Decider { Check, Judge, Report, Person });
 record_struct!(LedgerRecord for Ledger {
     total: UsageRecord, granted_at: UsageRecord, working_since: Option<u64>, at_last_turn: UsageRecord,
 });
@@ -153,7 +161,12 @@ record_struct!(RuleStateRecord for RuleState {
     wait_ends: Option<u64>,
     polling: bool,
     approved: bool,
+    has_said_not_yet: bool,
+    refuted: Option<RefutedRecord>,
+    missed_variables: Vec<String>,
 });
+record_struct!(RefutedRecord for Refuted { fingerprint: u64, turns: u64, reason: String, remarks: RemarksRecord });
+record_struct!(RemarksRecord for Remarks { verified: Vec<String>, unverified: Vec<String>, warnings: Vec<String> });
 record_enum!(FirstCheckRecord for FirstCheck { NotRun, PassedAlready, Done });
 record_enum!(ReportKindRecord for ReportKind { Progress, Done, Blocked });
 record_struct!(LastTurnRecord for LastTurn {
@@ -178,6 +191,7 @@ record_struct!(ShownRecord for Shown { sent: Vec<u64>, offered: Vec<u64> });
 record_struct!(MeasuresRecord for Measures {
     start: MeasureRecord,
     start_check: Option<CheckSummaryRecord>,
+    start_runs: Vec<RunResultRecord>,
     best: Option<BestRecord>,
     last: FindingsRecord,
     before: FindingsRecord,
@@ -216,6 +230,8 @@ record_struct!(TurnRowRecord for TurnRow {
     base: Option<String>,
     measure: MeasureRecord,
     lines: Option<LineCountsRecord>,
+    refuted: Option<String>,
+    hidden_check_failed: bool,
 });
 record_struct!(LineCountsRecord for LineCounts { added: u64, removed: u64 });
 record_struct!(RoundRecord for Round { stages: Vec<StageResultRecord> });
@@ -224,10 +240,14 @@ record_enum!(StageResultRecord for StageResult {
     Access,
     Snapshot(snapshot: SnapshotResultRecord),
     Files(files: Option<FilesRecord>),
-    Tampering(files: Vec<TamperingRecord>),
+    Tampering(files: Option<Vec<TamperingRecord>>),
     Protected(violated: Vec<String>),
-    Checks { last: Box<CheckRunRecord>, tests: Option<TestResultsRecord>, junit_fault: Option<String> },
+    Checks(runs: Box<RunsRecord>),
+    Gates(runs: Box<RunsRecord>),
     Score { run: Box<CheckRunRecord>, value: Option<ScoreRecord> },
+    Verification(found: Box<VerificationRecord>),
+    HiddenChecks(runs: Box<RunsRecord>),
+    Diff(diff: DiffRecord),
     Unchanged(unchanged: bool),
     Judge(verdict: Option<JudgeVerdictRecord>),
 });
@@ -235,13 +255,39 @@ record_struct!(SnapshotResultRecord for SnapshotResult {
     id: Option<String>, unrecorded: Option<String>, lines: Option<LineCountsRecord>,
 });
 record_struct!(TestResultsRecord for TestResults {
-    runners: Vec<String>, counts: TestCountsRecord, complete: bool, last_summary_failed: bool, idle_runners: Vec<String>,
+    runners: Vec<String>,
+    counts: TestCountsRecord,
+    failed_outside_tests: u64,
+    complete: bool,
+    last_summary_failed: bool,
+    idle_runners: Vec<String>,
 } not_stored { failing });
+record_struct!(RunsRecord for Runs {
+    last: CheckRunRecord, tests: Option<TestResultsRecord>, junit_fault: Option<String>,
+} not_stored { each });
+record_struct!(RunResultRecord for RunResult {
+    command: u64, passed: bool, hid_verdict: bool, tests: Option<TestResultsRecord>, failing: Vec<u64>,
+} not_stored { tail });
+record_struct!(VerificationRecord for Verification {
+    commands: Vec<CommandEvidenceRecord>,
+    no_comparison: Option<String>,
+    ignored_files_unread: bool,
+    score_scripts: Vec<String>,
+    suppressions: Vec<String>,
+    edited_dependencies: Vec<String>,
+    named_variables: Vec<String>,
+});
+record_struct!(CommandEvidenceRecord for CommandEvidence {
+    has_allowed_changes: bool, ignored_files: Vec<String>, real: RunResultRecord, extra_runs: Vec<ExtraRunRecord>,
+} not_stored { traits, changed });
+record_struct!(ExtraRunRecord for ExtraRun { view: ViewRecord, result: Option<RunResultRecord> });
+record_enum!(ViewRecord for View { Start, Originals, OriginalSettings, WithoutIgnored, OwnFiles });
+record_struct!(DiffRecord for Diff { left_out: Vec<String> } not_stored { text });
 record_struct!(FilesRecord for Files { state: u64, changes: Option<ChangesRecord> });
 record_struct!(ChangesRecord for Changes { changed: u64, names: Vec<String>, deleted: u64 });
 record_struct!(TamperingRecord for Tampering { path: String, role: RoleRecord, appeared: bool });
 record_struct!(CheckRunRecord for CheckRun {
-    index: usize, repeat: u32, summary: CheckSummaryRecord,
+    index: usize, repeat: u32, summary: CheckSummaryRecord, exit_decides: bool, hid_verdict: bool,
 } not_stored { output });
 record_struct!(CheckSummaryRecord for CheckSummary { end: CheckEndRecord, took: u64, log: String });
 record_enum!(CheckEndRecord for CheckEnd { Exited(code: i32), Signalled(signal: i32), TimedOut });

@@ -35,6 +35,8 @@ pub(super) struct Auditor {
     held_turns: BTreeSet<String>,
     /// The goal whose current pass this step was given.
     pub passed: Option<GoalId>,
+    /// The goals that have had a pass refuted.
+    pub refuted: BTreeSet<GoalId>,
     /// The goal that this step's command ends without news.
     pub untold: Option<GoalId>,
 }
@@ -75,6 +77,12 @@ impl Auditor {
         if let Some(goal) = counting_goal(engine, agent) {
             *self.turns.entry(goal).or_default() += 1;
         }
+    }
+
+    /// A goal is met against a refutation only in this way.
+    pub(super) fn accepted(&mut self, caller: &Caller, goal: GoalId) {
+        assert!(*caller == Person && self.refuted.contains(&goal), "{caller:?} accepted {goal}");
+        self.passed = Some(goal);
     }
 
     pub(super) fn charge(&mut self, goal: GoalId, tokens: u64) {

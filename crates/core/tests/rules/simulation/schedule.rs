@@ -178,8 +178,9 @@ impl Schedule {
         }
         let goal = self.service.stored(self.dice.pick(&latest));
         let (id, agent, caller) = (goal.id, goal.agent.clone(), self.caller(goal.agent.as_ref()));
-        let command =
-            self.dice.pick(&["pause", "pause", "resume", "resume", "resume", "reset", "edit", "clear", "give up"]);
+        let command = self
+            .dice
+            .pick(&["pause", "pause", "resume", "resume", "resume", "reset", "edit", "clear", "give up", "accept"]);
         let edit = Options { text: Some(format!("goal {}", self.host.next_id())), ..Options::default() };
         self.step(format!("{caller:?}: {command} {id}"), |engine, auditor| {
             let (by_lead, was_open) =
@@ -191,6 +192,7 @@ impl Schedule {
                 "pause" => engine.pause(&caller, id),
                 "edit" => engine.edit(&caller, id, &edit, None),
                 "clear" => engine.clear(&caller, id).inspect(|()| auditor.untold = by_lead.then_some(id)),
+                "accept" => engine.accept(&caller, id).inspect(|()| auditor.accepted(&caller, id)),
                 "give up" => return drop(engine.report(&caller, ReportKind::Blocked, "no key")),
                 _ => return drop(engine.resume(&caller, id, command == "reset")),
             };
@@ -288,6 +290,10 @@ impl Schedule {
         if code == 1 && self.dice.one_in(2) {
             round = failing(1 + self.dice.below(3) as u64, files);
         }
+        let is_refuted = code == 0 && self.dice.one_in(3);
+        if is_refuted {
+            round = refuted(self.dice.pick(&["a.sh", "a.sh", "b.sh"]), files);
+        }
         let failures = [RestoreFailure::Skipped("it is in use".into()), RestoreFailure::Failed("no room".into())];
         let restored = if self.dice.one_in(3) { Err(self.dice.pick(&failures)) } else { Ok(Vec::new()) };
         self.step(format!("{job:?} says {code}, {verdict} or {restored:?}"), |engine, auditor| {
@@ -300,7 +306,9 @@ impl Schedule {
                     engine.judge_answered(job.goal, job.run, JudgeAnswer { text, spend: Spend::new(1, 0, 0, None) });
                 }
                 Kind::Round(purpose) => {
-                    auditor.passed = (wanted && code == 0 && purpose == Purpose::Verdict).then_some(job.goal);
+                    let exits_0 = wanted && code == 0 && purpose == Purpose::Verdict;
+                    auditor.passed = (exits_0 && !is_refuted).then_some(job.goal);
+                    auditor.refuted.extend((exits_0 && is_refuted).then_some(job.goal));
                     engine.round_ended(job.goal, job.run, Ok(round.with(StageResult::Unchanged(true))));
                 }
                 Kind::Restore => engine.restore_ended(job.goal, job.run, restored),

@@ -34,9 +34,14 @@ fn no_measure() -> Value {
 fn goal(goal: &mut Value) -> Option<()> {
     let spec = goal.get_mut("spec")?;
     add(spec, json!({"folder": null, "junit": null, "scoring": null, "target": null, "keep": "last"}))?;
+    add(spec, json!({"gates": [], "hidden_checks": [], "may_change": [], "verify": "normal"}))?;
     set(spec.get_mut("limits")?, "plateau", Value::Null)?;
 
+    add(goal, json!({"verified": [], "unverified": [], "last_hidden_check": null}))?;
+
     let rules = goal.get_mut("rules")?;
+    // Whether its check has said "not yet" does not matter: with no snapshot of the start, nothing is repeated.
+    add(rules, json!({"has_said_not_yet": false, "refuted": null, "missed_variables": []}))?;
     add(rules, json!({"row_is_closed": false, "shown": {"sent": [], "offered": []}}))?;
     add(
         rules.get_mut("progress")?,
@@ -50,13 +55,16 @@ fn goal(goal: &mut Value) -> Option<()> {
     let no_findings = json!({"measure": no_measure(), "failing": null, "is_void": false});
     let measures = json!({
         "start": no_measure(), "start_check": null, "best": null, "last": no_findings, "before": no_findings,
-        "files": null, "unrecorded": null,
+        "files": null, "unrecorded": null, "start_runs": [],
     });
     set(goal, "measures", measures)
 }
 
 fn turn(row: &mut Value) -> Option<()> {
-    add(row, json!({"base": null, "measure": no_measure(), "lines": null}))
+    add(
+        row,
+        json!({"base": null, "measure": no_measure(), "lines": null, "refuted": null, "hidden_check_failed": false}),
+    )
 }
 
 fn stage(stage: &mut Value) -> Option<()> {
@@ -67,9 +75,10 @@ fn stage(stage: &mut Value) -> Option<()> {
     } else {
         json!({
             "runners": idle_runners, "counts": {"passed": null, "failed": 0, "skipped": 0}, "complete": false,
-            "last_summary_failed": false, "idle_runners": idle_runners,
+            "last_summary_failed": false, "idle_runners": idle_runners, "failed_outside_tests": 0,
         })
     };
+    add(checks.get_mut("last")?, json!({"exit_decides": true, "hid_verdict": false}))?;
     add(checks, json!({"tests": tests, "junit_fault": null}))
 }
 

@@ -1,4 +1,4 @@
-//! Recognises tests, test runner configuration and the scripts of a check, by their usual names and places.
+//! Recognises tests and their settings as version 0.1 did, because the hashes that it stored rest on these rules.
 
 use lookout_core::Role;
 
@@ -35,7 +35,6 @@ const MANIFESTS: [&str; 4] = ["Cargo.toml", "pyproject.toml", "setup.cfg", "pack
 const TEST_SECTIONS: [&str; 4] = ["[tool.pytest", "[tool:pytest", "[[test]]", "[profile.test"];
 const TEST_KEYS: [&str; 5] = ["test", "doctest", "autotests", "harness", "default-members"];
 const PACKAGE_KEYS: [&str; 4] = ["scripts", "jest", "vitest", "mocha"];
-const INTERPRETERS: [&str; 11] = ["sh", "bash", "dash", "zsh", "source", ".", "node", "ruby", "perl", "exec", "env"];
 
 /// The role that the file at this relative path may have. [`relevant_part`] has the last word.
 pub(crate) fn role(path: &str) -> Option<Role> {
@@ -98,24 +97,6 @@ fn test_sections(manifest: &str) -> String {
     manifest.lines().map(str::trim).filter(|line| keep(line)).collect()
 }
 
-/// The words of a check that would be scripts if they were files. A file that it only reads is the agent's to change.
-pub(crate) fn scripts(check: &str) -> Vec<&str> {
-    let mut found = Vec::new();
-    for command in check.split([';', '&', '|', '(', ')', '\n', '`']) {
-        let words = command.split_whitespace().map(|word| word.trim_matches(['"', '\'']));
-        let is_prelude = |word: &&str| {
-            let program = word.rsplit('/').next().unwrap_or(word);
-            word.contains('=')
-                || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
-                || INTERPRETERS.contains(&program)
-                || program.starts_with("python")
-                || ["timeout", "if", "then", "else", "!"].contains(&program)
-        };
-        found.extend(words.into_iter().find(|word| !is_prelude(word)).map(|word| word.trim_start_matches("./")));
-    }
-    found
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -145,11 +126,5 @@ mod tests {
         );
         assert_eq!(part("src/a.rs", "fn a() {}\n#[test] fn t() {}"), part("src/a.rs", "fn b() {}\n#[test] fn t() {}"));
         assert_eq!(part("src/a.rs", "fn a() {}"), None);
-    }
-
-    #[test]
-    fn a_script_is_what_a_check_runs_and_not_what_it_reads() {
-        assert_eq!(scripts("CI=1 ./check.sh && timeout 9 python3 -u 'tools/v.py' x"), ["check.sh", "tools/v.py"]);
-        assert_eq!(scripts("grep -q ok result.txt"), ["grep"]);
     }
 }
