@@ -1,10 +1,10 @@
 //! What the core remembers of one agent.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, AgentSandbox, GoalId, TurnId, text};
+use crate::{AgentId, AgentSandbox, GoalId, Time, TurnId, text};
 
 /// How many ended turns of an agent with a goal are recognised when a log repeats them.
 const REMEMBERED_TURNS: usize = 64;
@@ -46,10 +46,27 @@ pub struct Agent {
     pub first_goal: Option<GoalId>,
     /// Deleted, and remembered only so that its tasks send it no news.
     pub gone: bool,
+    pub halt: Option<Halt>,
+    /// The turn that was taken for dead, until another begins.
+    pub presumed_dead: Option<Turn>,
+    /// Why its host cannot be asked about it. The host says so again after a restart, so it is not stored.
+    pub away: Option<String>,
+    /// The work clock's reading at its latest sign of life. It is not stored.
+    pub heard_at: Duration,
     /// Its open goal. The engine derives it, so it is not stored.
     pub goal: Option<GoalId>,
     /// It has changed in the step that is under way.
     pub unsaved: bool,
+}
+
+/// Why lookout must start no turn of an agent, not even with news. It holds until someone else starts one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Halt {
+    SafetyStop,
+    /// Its own goal's, or that of a lead above it.
+    BudgetSpent {
+        at: Time,
+    },
 }
 
 /// A turn that is running.
@@ -59,6 +76,8 @@ pub struct Turn {
     /// A continuation started it.
     pub asked: bool,
     pub used_tool: bool,
+    /// The model answered at least once.
+    pub was_charged: bool,
     pub awaits_approval: bool,
     /// lookout asked for its interruption, which is then no reason to pause.
     pub cut_short: bool,
@@ -120,6 +139,15 @@ impl Agent {
 
     pub fn takes_input(&self) -> bool {
         self.takes_input
+    }
+
+    /// Whether lookout may start a turn of it with news.
+    pub(crate) fn can_be_woken(&self) -> bool {
+        self.takes_input && self.halt.is_none()
+    }
+
+    pub(crate) fn was_taken_for_dead(&self, turn: &str) -> bool {
+        self.presumed_dead.as_ref().is_some_and(|dead| dead.id == turn)
     }
 
     pub(crate) fn has_ended(&self, turn: &str) -> bool {

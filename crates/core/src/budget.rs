@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Limits, Money, Spend, Tokens, units};
+use crate::{Limits, Money, Spend, Time, Tokens, units};
 
 /// The amounts that budgets limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,6 +22,8 @@ pub(crate) enum Budget {
     Cost(Money),
     Time(Duration),
     Turns(u64),
+    Deadline(Time),
+    Quota(u8),
 }
 
 impl Usage {
@@ -62,6 +64,7 @@ impl Usage {
         ];
         parts.extend(limits.max_tokens.map(|max| format!("{} tokens", max - self.tokens)));
         parts.extend(limits.max_cost.map(|max| (max - self.cost.unwrap_or_default()).to_string()));
+        parts.extend(limits.until.map(|until| format!("until {until}")));
         parts.join(", ")
     }
 }
@@ -73,6 +76,8 @@ impl Budget {
             Self::Cost(max) => max.to_string(),
             Self::Time(max) => format!("{} of working time", units::duration(max)),
             Self::Turns(max) => units::count(max, "turn"),
+            Self::Deadline(until) => return format!("its deadline of {until} has passed"),
+            Self::Quota(max) => return format!("{max}% of its plan's quota is used"),
         };
         format!("its budget of {amount} is spent")
     }
@@ -83,6 +88,8 @@ impl Budget {
             Self::Cost(_) => "--max-cost",
             Self::Time(_) => "--max-time",
             Self::Turns(_) => "--max-turns",
+            Self::Deadline(_) => "--until",
+            Self::Quota(_) => "--max-quota",
         }
     }
 }

@@ -14,6 +14,10 @@ pub type TurnId = compact_str::CompactString;
 pub struct Capabilities {
     pub tokens: bool,
     pub cost: bool,
+    /// It can say how much of a plan's quota has been used.
+    pub quota: bool,
+    /// It reports no tool calls, so a turn without one proves nothing.
+    pub hides_tool_calls: bool,
     pub interrupts: bool,
     /// It can take back a message that it has accepted and not yet run.
     pub withdraws: bool,
@@ -65,7 +69,13 @@ pub enum Event {
         outcome: Outcome,
         reply: Option<String>,
     },
-    /// No turn runs. One that was thought to be running died with its host.
+    /// The running turn has shown a sign of life that no other event tells of.
+    Alive,
+    /// The fullest of the plan's windows is used to this many percent, rounded down.
+    Quota(u8),
+    /// Why the host cannot be asked about this agent for now. `None`: it can again.
+    Away(Option<String>),
+    /// No turn runs. One that was thought to be running died with its host, unless a later event of it shows otherwise.
     Idle,
     Deleted,
 }
@@ -113,7 +123,7 @@ impl Outcome {
 
     /// The end of a turn whose host stopped under it.
     pub fn died() -> Self {
-        Self::Failed { failure: Failure::Transient, message: "the turn died with its host".into() }
+        Self::Failed { failure: Failure::Outage { retry_at: None }, message: "the turn died with its host".into() }
     }
 }
 
@@ -136,13 +146,39 @@ impl fmt::Display for TurnEnding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Failure {
+    /// A plan's limit.
     UsageLimit {
         retry_at: Option<Time>,
     },
-    /// The provider refused too many requests at once, and named no time to try again.
-    RateLimit,
-    Transient,
+    /// A server's error, a model at capacity, a rate limit or a network that is down.
+    Outage {
+        retry_at: Option<Time>,
+    },
+    /// The work itself failed, as when the context is full.
+    FailedWork,
+    /// The host gave no cause that lookout knows. What the turn did shows whether it was an outage or failed work.
+    #[serde(rename = "transient")]
+    Unnamed,
+    /// A policy or content stop, or a refusal.
+    Safety,
+    // Only a person can mend the rest.
+    NoCredit,
+    SpendCap,
+    Login,
+    UnknownModel,
     Permanent,
+}
+
+impl Failure {
+    /// The class of an error of which only the provider's HTTP status is known.
+    pub fn of_status(status: u16) -> Self {
+        match status {
+            401 | 403 => Self::Login,
+            402 => Self::NoCredit,
+            408 | 429 | 500..=599 => Self::Outage { retry_at: None },
+            _ => Self::Unnamed,
+        }
+    }
 }
 
 /// What model calls used.

@@ -9,7 +9,7 @@ use crate::{
     Time, Tokens, TurnEnding, Usage,
     continuation::Shown,
     measures::Measures,
-    phase::{Ending, PausedBy, Phase, SendState, Wait},
+    phase::{Delay, DelayCause, Ending, PausedBy, Phase, SendState, Wait},
     progress::Progress,
     report::ReportKind,
     verify::{Refuted, Remarks},
@@ -45,6 +45,7 @@ pub struct Goal {
     /// What the host said of the last failed turn.
     pub last_error: Option<String>,
     pub phase: Phase,
+    pub delay: Option<Delay>,
     pub ledger: Ledger,
     pub rules: RuleState,
     pub measures: Measures,
@@ -79,7 +80,15 @@ pub struct RuleState {
     pub progress: Progress,
     pub shown: Shown,
     pub errors_in_a_row: u32,
-    pub usage_limits_in_a_row: u32,
+    pub usage_limit: Option<Spell>,
+    pub outage: Option<Spell>,
+    pub judge_outage: Option<Spell>,
+    pub shortage: Option<Spell>,
+    pub own_job: Option<OwnJob>,
+    /// The percentage of the plan that its host last reported as used.
+    pub quota: Option<u8>,
+    /// The person has been told that nothing has happened since then.
+    pub silent_since: Option<Time>,
     pub judge_faults_in_a_row: u32,
     /// When the present wait for a pending check, or for tasks, runs out.
     pub wait_ends: Option<Time>,
@@ -92,6 +101,26 @@ pub struct RuleState {
     pub refuted: Option<Refuted>,
     /// The withheld variables that the latest failing output mentions.
     pub missed_variables: Vec<String>,
+}
+
+/// Failures of one kind, with no success between them.
+#[derive(Clone, Copy, Debug)]
+pub struct Spell {
+    /// By the work clock, so that a night of sleep is not a night of failures.
+    pub began: Duration,
+    pub failures: u32,
+    pub person_was_told: bool,
+}
+
+/// Turns in a row that ended with the agent waiting for a job of its own.
+#[derive(Clone, Copy, Debug)]
+pub struct OwnJob {
+    pub began: Time,
+    pub waits: u32,
+    /// `None` once the agent has been woken.
+    pub wake_at: Option<Time>,
+    /// A fingerprint of what the checks showed when the wait began.
+    pub result: Option<u64>,
 }
 
 /// How far a goal that was set on an idle agent has come with its first check.
@@ -162,6 +191,7 @@ impl Goal {
             | Phase::Waiting(_) => Status::Waiting,
             Phase::Paused { .. } => Status::Paused,
             Phase::Ended { ending, .. } => ending.status(),
+            _ if self.delay.is_some() => Status::Waiting,
             _ => Status::Active,
         }
     }
@@ -180,9 +210,15 @@ impl Goal {
     /// When its wait ends by itself, if it does.
     pub fn waiting_until(&self) -> Option<Time> {
         match self.phase {
-            Phase::Upcoming { until } | Phase::Waiting(Wait::UsageLimit { until } | Wait::Retry { until }) => {
-                Some(until)
-            }
+            _ if self.delay.is_some() => None,
+            Phase::Upcoming { until }
+            | Phase::Waiting(
+                Wait::UsageLimit { until }
+                | Wait::Retry { until }
+                | Wait::Outage { until }
+                | Wait::JudgeOutage { until }
+                | Wait::Shortage { until },
+            ) => Some(until),
             _ if self.status() == Status::Waiting => self.rules.wait_ends,
             _ => None,
         }
@@ -190,6 +226,9 @@ impl Goal {
 
     /// Nothing will happen until a person acts.
     pub fn needs_person(&self) -> bool {
+        if let Some(Delay { cause: DelayCause::HostAway(_), person_was_told: true, .. }) = self.delay {
+            return true;
+        }
         match self.phase {
             Phase::Waiting(Wait::NextTurn) => self.lead.is_none(),
             Phase::Paused { by, .. } => by == PausedBy::Lookout,

@@ -1,5 +1,7 @@
 //! What the judge is asked, and how its answer is read.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::{Diff, Goal, Round, Spend, text};
@@ -28,8 +30,18 @@ pub struct JudgePrompt {
 #[derive(Clone, Debug)]
 pub struct JudgeAnswer {
     /// What it said, or why it said nothing.
-    pub text: Result<String, String>,
+    pub text: Result<String, JudgeFault>,
     pub spend: Spend,
+}
+
+/// Why the judge said nothing that could be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum JudgeFault {
+    /// It is busy, failing or out of reach, and may answer later.
+    #[error("{why}")]
+    Outage { why: String, retry_after: Option<Duration> },
+    #[error("{0}")]
+    Unusable(String),
 }
 
 /// What the judge decided.
@@ -60,7 +72,8 @@ pub(crate) fn prompt(goal: &Goal, round: &Round, reply: &str) -> JudgePrompt {
 
 /// The verdict in an answer, whatever stands around it. Two that disagree are none: one may be quoted from the agent.
 pub(crate) fn read(answer: &str) -> Option<(JudgeVerdict, String)> {
-    let answer = answer.rsplit("</think>").next()?;
+    // A verdict in thinking that was cut off is only a thought.
+    let answer = answer.rsplit("</think>").next().filter(|rest| !rest.contains("<think>"))?;
     let mut rest = &answer[answer.ceil_char_boundary(answer.len().saturating_sub(MAX_ANSWER_BYTES))..];
     let mut found: Option<(JudgeVerdict, String)> = None;
     while let Some(start) = rest.find('{') {
@@ -116,6 +129,7 @@ mod tests {
             r#"{"verdict":"done","reason":"it all wo"#,
             r#"{"verdict":"not done"}"#,
             "done",
+            r#"<think>Perhaps {"verdict":"done"}. But wait,"#,
             r#"It wrote {"verdict":"done"}, but {"verdict":"continue"}"#,
             r#"It wrote {"verdict":"done"}, but {"verdict":"cont"#,
         ] {

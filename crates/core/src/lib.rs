@@ -38,7 +38,7 @@ pub use engine::{
 pub use event::{AgentSandbox, Capabilities, Event, Failure, Outcome, Profile, Spend, TurnEnding, TurnId};
 pub use goal::{Goal, HistoryEntry, Note, TurnRow};
 pub use id::{AgentId, GoalId};
-pub use judge::{JudgeAnswer, JudgePrompt, JudgeVerdict};
+pub use judge::{JudgeAnswer, JudgeFault, JudgePrompt, JudgeVerdict};
 pub use measures::Best;
 pub use message::{Body, Delivery, MESSAGE_MARK, Message, News, Notice, NoticeKind};
 pub use phase::{Decider, Status};
@@ -58,11 +58,11 @@ pub use verify::{CommandEvidence, CommandTraits, ExtraRun, Role, Tampering, Veri
 /// The inner parts of goals and agents. They are public only so that the store can save and load them.
 pub mod state {
     pub use crate::{
-        agent::{Hold, LastAnswer, Turn},
+        agent::{Halt, Hold, LastAnswer, Turn},
         continuation::Shown,
-        goal::{FirstCheck, LastTurn, Ledger, RuleState},
+        goal::{FirstCheck, LastTurn, Ledger, OwnJob, RuleState, Spell},
         measures::{Findings, Measures},
-        phase::{AfterRestore, Ending, PausedBy, Phase, SendState, Wait},
+        phase::{AfterRestore, Delay, DelayCause, Ending, PausedBy, Phase, SendState, Wait},
         progress::Progress,
         verify::{Refuted, Remarks},
     };

@@ -132,9 +132,41 @@ pub enum Wait {
     Retry {
         until: Time,
     },
+    /// The model's provider is out, and the turn is tried again then.
+    Outage {
+        until: Time,
+    },
+    /// The same for the judge.
+    JudgeOutage {
+        until: Time,
+    },
+    /// This machine lacks something that a round needs, which is tried again then.
+    Shortage {
+        until: Time,
+    },
+    /// The agent waits for a job of its own. The check runs again at `next`.
+    OwnJob {
+        next: Time,
+    },
     Approval,
     /// lookout cannot wake the agent.
     NextTurn,
+}
+
+/// Something that keeps a goal from going on, whatever its phase. The goal is `waiting` meanwhile.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delay {
+    pub cause: DelayCause,
+    pub since: Time,
+    pub person_was_told: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DelayCause {
+    /// With the host's own words, if it has any.
+    HostAway(Option<String>),
+    /// Its round waits for those of other goals.
+    Queued,
 }
 
 /// Who paused a goal. An agent may resume only what an agent paused.

@@ -32,7 +32,7 @@ pub struct Progress {
 }
 
 /// What a round's checks showed. Test results stand in for the text, in which seeds and ports change at every run.
-fn outcome(round: &Round) -> Option<u64> {
+pub(crate) fn outcome(round: &Round) -> Option<u64> {
     let runs = round.hidden_checks().or(round.gates()).or(round.checks())?;
     // Where no test fails, the check fails for a reason that only its text shows.
     let Some(tests) = runs.tests.as_ref().filter(|tests| tests.counts.failed > 0) else {

@@ -2,7 +2,8 @@
 
 use crate::{
     Goal,
-    phase::{Phase, SendState, Wait},
+    goal::Spell,
+    phase::{DelayCause, Phase, SendState, Wait},
     units,
 };
 
@@ -10,9 +11,26 @@ impl Goal {
     pub fn reason(&self) -> String {
         let id = self.id;
         let limit = self.rules.wait_ends.map(|at| at.to_string()).unwrap_or_default();
+        let tried = |spell: Option<Spell>| units::count(spell.map_or(1, |spell| spell.failures).into(), "time");
+        match self.delay.as_ref().map(|delay| &delay.cause) {
+            Some(DelayCause::HostAway(Some(why))) => return format!("its host is away ({why})"),
+            Some(DelayCause::HostAway(None)) => {
+                return "its host is away, or its log has not been read to the end; `lookout status` says why".into();
+            }
+            Some(DelayCause::Queued) => return "its check is queued behind those of other goals".into(),
+            None => {}
+        }
         match &self.phase {
             Phase::Upcoming { until } => format!("its lead has until {} to create the task", until),
-            Phase::Working => "the agent is working".into(),
+            Phase::Working => match self.rules.silent_since {
+                Some(since) => format!("its turn has shown no sign of work since {since}"),
+                None => "the agent is working".into(),
+            },
+            Phase::Due | Phase::Checking { .. } if self.rules.polling && self.rules.own_job.is_some() => {
+                format!(
+                    "the agent waits for a job of its own, and its check is running; lookout waits until {limit} at most"
+                )
+            }
             Phase::Stopping { .. } => "a budget is spent, so its turn is being stopped for a last check".into(),
             Phase::Due | Phase::Checking { .. } if self.rules.polling => {
                 format!("its check said \"not yet\" and is running again; lookout waits until {limit} at most")
@@ -45,6 +63,25 @@ impl Goal {
                 units::count(self.rules.errors_in_a_row.into(), "error"),
                 until
             ),
+            Phase::Waiting(Wait::Outage { until }) => {
+                format!("an outage has failed its turn {}, and lookout retries at {until}", tried(self.rules.outage))
+            }
+            Phase::Waiting(Wait::JudgeOutage { until }) => {
+                format!(
+                    "the judge has failed to answer {}, and is asked again at {until}",
+                    tried(self.rules.judge_outage)
+                )
+            }
+            Phase::Waiting(Wait::Shortage { until }) => format!(
+                "its check cannot run for now, because this machine lacks something or its folder does not answer; \
+                 lookout tries again at {until}"
+            ),
+            Phase::Waiting(Wait::OwnJob { .. }) => {
+                let wake_at = self.rules.own_job.and_then(|job| job.wake_at).unwrap_or_default();
+                format!(
+                    "the agent waits for a job of its own; it is woken when its check's result changes, or at {wake_at}"
+                )
+            }
             Phase::Waiting(Wait::Approval) => "the agent waits for a person's approval".into(),
             Phase::Waiting(Wait::NextTurn) if self.lead.is_some() => {
                 "lookout cannot wake this agent, so it waits for its next turn; its lead can start one with a follow-up"

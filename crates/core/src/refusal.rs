@@ -55,6 +55,10 @@ pub enum Refusal {
     NotYoursToRead(GoalId),
     #[error("{0} is open, and its agent may be changing the files; run `lookout pause {0}` first")]
     RestoreWhileOpen(GoalId),
+    #[error("a budget that covers you is spent, so you can set and resume no goal; stop, and say how things stand")]
+    CallerSpent,
+    #[error("{0} cannot resume, because its deadline has passed; give it another with `lookout edit {0} --until ...`")]
+    DeadlinePassed(GoalId),
     #[error("{0} has no open goal, so there is nothing to report on")]
     NoOpenGoal(AgentId),
     #[error("{0} has ended as {1} and cannot run again; set a new goal with `lookout set`")]

@@ -8,6 +8,8 @@ pub enum ReportKind {
     Progress,
     Done,
     Blocked,
+    /// For a job of its own.
+    Waiting,
 }
 
 /// The report on the last line of a reply, and its note. Models like to add emphasis and a full stop.
@@ -17,6 +19,7 @@ pub(crate) fn in_last_line(reply: &str) -> Option<(ReportKind, &str)> {
     let note = note.trim_start_matches('*').trim_end_matches('*').trim();
     match marker.trim_end_matches(['*', '_', '`', '.', ' ']).split_whitespace().take(3).collect::<Vec<_>>()[..] {
         ["GOAL", "BLOCKED"] => Some((ReportKind::Blocked, note)),
+        ["GOAL", "WAITING"] => Some((ReportKind::Waiting, note)),
         ["GOAL", "DONE"] => Some((ReportKind::Done, note)),
         _ => None,
     }

@@ -100,7 +100,7 @@ pub struct RoundError {
     pub detail: String,
 }
 
-/// The kinds of [`RoundError`]. Each prints as the reason of the goal that it breaks.
+/// The kinds of [`RoundError`]. Each prints as the reason of a goal that it breaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RoundFault {
     #[error("its check cannot start: its folder is not known")]
@@ -119,11 +119,18 @@ pub enum RoundFault {
     NoProcess,
     #[error("its check cannot start: lookout cannot write its own files")]
     OwnFiles,
+    #[error("its check cannot start: its folder does not answer")]
+    FolderHangs,
     #[error("its check cannot start: what lookout stored for it cannot be read")]
     UnreadableRecord,
 }
 
 impl RoundFault {
+    /// Whether the machine lacks something that may come back: processes, descriptors, disk, memory or a mount.
+    pub(crate) fn is_shortage(self) -> bool {
+        matches!(self, Self::NoProcess | Self::OwnFiles | Self::FolderHangs)
+    }
+
     pub fn because(self, detail: impl ToString) -> RoundError {
         RoundError { fault: self, detail: detail.to_string() }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Aim, Money, Refusal, Score, Scoring, Tokens,
+    Aim, Money, Refusal, Score, Scoring, Time, Tokens,
     units::{HOUR, MINUTE, SECOND},
 };
 
@@ -95,6 +95,12 @@ pub struct Limits {
     pub stuck_after: u32,
     /// `None` leaves it to [`Spec::plateau`].
     pub plateau: Option<u32>,
+    /// A deadline by the clock.
+    pub until: Option<Time>,
+    /// In percent of any of the plan's windows.
+    pub max_quota: Option<u8>,
+    /// A turn that shows no sign of life for so long is interrupted.
+    pub max_silence: Option<Duration>,
 }
 
 impl Default for Limits {
@@ -111,6 +117,9 @@ impl Default for Limits {
             confirm: 1,
             stuck_after: 3,
             plateau: None,
+            until: None,
+            max_quota: None,
+            max_silence: None,
         }
     }
 }
@@ -151,6 +160,10 @@ pub struct Options {
     pub hidden_checks: Option<Vec<String>>,
     pub may_change: Option<Vec<String>>,
     pub verify: Option<Verify>,
+    pub until: Option<Time>,
+    pub max_quota: Option<u8>,
+    #[serde(with = "crate::units::as_optional_millis")]
+    pub max_silence: Option<Duration>,
 }
 
 impl Spec {
@@ -189,6 +202,9 @@ impl Spec {
                 confirm: options.confirm.unwrap_or(limits.confirm),
                 stuck_after: options.stuck_after.unwrap_or(limits.stuck_after),
                 plateau: options.plateau.or(limits.plateau),
+                until: options.until.or(limits.until),
+                max_quota: options.max_quota.or(limits.max_quota),
+                max_silence: options.max_silence.or(limits.max_silence),
             },
         }
     }
@@ -323,9 +339,13 @@ impl Limits {
             ("max-cost", self.max_cost == Some(Money::ZERO)),
             ("poll", self.poll.is_zero()),
             ("max-wait", self.max_wait.is_zero()),
+            ("max-silence", self.max_silence == Some(Duration::ZERO)),
         ];
         if let Some((name, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
             return invalid(&format!("{name} must be more than 0; every goal has finite limits, so give a large one"));
+        }
+        if self.max_quota.is_some_and(|percent| !(1..=100).contains(&percent)) {
+            return invalid("max-quota must be from 1 to 100 percent");
         }
         if self.pending_exit == 0 {
             return invalid("pending-exit cannot be 0, which means a pass; give a code from 1 to 255");

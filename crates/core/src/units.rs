@@ -203,14 +203,14 @@ pub mod as_millis {
 }
 
 /// The same for an optional one.
-pub(crate) mod as_optional_millis {
+pub mod as_optional_millis {
     use super::*;
 
-    pub(crate) fn serialize<S: serde::Serializer>(length: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+    pub fn serialize<S: serde::Serializer>(length: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
         length.map(millis).serialize(serializer)
     }
 
-    pub(crate) fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
         Ok(Option::deserialize(deserializer)?.map(Duration::from_millis))
     }
 }

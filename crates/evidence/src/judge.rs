@@ -1,13 +1,15 @@
 //! Puts one question to the configured judge. The core writes the question and reads the answer.
 
-use std::{error::Error, time::Duration};
+use std::{
+    error::Error,
+    time::{Duration, Instant},
+};
 
 use lookout_check::Cancel;
-use lookout_core::{JudgeAnswer, JudgePrompt, Spend, text, units};
-use reqwest::{Client, StatusCode, Url};
-use serde_json::{Value, json};
+use lookout_core::{Failure, JudgeAnswer, JudgeFault, JudgePrompt, Spend, text, units};
+use reqwest::{Client, StatusCode, Url, header::RETRY_AFTER};
+use serde_json::{Map, Value, json};
 
-const MAX_OUTPUT_TOKENS: u32 = 512;
 /// A longer response is an error.
 const MAX_BODY_BYTES: usize = 1 << 20;
 const MAX_ERROR_BYTES: usize = 400;
@@ -24,7 +26,15 @@ pub struct Judge {
 #[derive(Clone, Debug)]
 pub enum Source {
     /// A server with OpenAI's chat completions under `url`.
-    Endpoint { url: String, model: String, api_key_env: Option<String> },
+    Endpoint {
+        url: String,
+        model: String,
+        api_key_env: Option<String>,
+        /// For its reasoning and its answer together.
+        max_tokens: u32,
+        /// More fields of the request.
+        options: Map<String, Value>,
+    },
     /// A shell command that reads the prompt and prints the answer.
     Command(String),
 }
@@ -33,14 +43,23 @@ impl Judge {
     /// Dropping the future abandons the request, or stops the command.
     pub async fn ask(&self, prompt: &JudgePrompt) -> JudgeAnswer {
         let answer = match &self.source {
-            Source::Endpoint { url, model, api_key_env } => match api_key_env.as_deref().map(read_key).transpose() {
-                Ok(key) => Endpoint { url, model, key: key.as_deref() }.ask(prompt, self.timeout).await,
-                Err(why) => Err(why),
-            },
+            Source::Endpoint { url, model, api_key_env, max_tokens, options } => {
+                match api_key_env.as_deref().map(read_key).transpose() {
+                    Ok(key) => {
+                        let endpoint = Endpoint { url, model, key: key.as_deref(), max_tokens: *max_tokens, options };
+                        endpoint.ask(prompt, self.timeout).await
+                    }
+                    Err(why) => Err(JudgeFault::Unusable(why)),
+                }
+            }
             Source::Command(script) => ask_command(script.clone(), prompt, self.timeout).await,
         };
-        answer.unwrap_or_else(|why| JudgeAnswer { text: Err(why), spend: Spend::default() })
+        answer.unwrap_or_else(|fault| JudgeAnswer { text: Err(fault), spend: Spend::default() })
     }
+}
+
+fn outage(why: impl ToString) -> JudgeFault {
+    JudgeFault::Outage { why: why.to_string(), retry_after: None }
 }
 
 /// The error does not repeat `name`, in case the key itself was put there.
@@ -49,7 +68,7 @@ fn read_key(name: &str) -> Result<String, String> {
     key.ok_or_else(|| "the variable that `api_key_env` names is not set in the service's environment".into())
 }
 
-async fn ask_command(script: String, prompt: &JudgePrompt, timeout: Duration) -> Result<JudgeAnswer, String> {
+async fn ask_command(script: String, prompt: &JudgePrompt, timeout: Duration) -> Result<JudgeAnswer, JudgeFault> {
     struct CancelOnDrop(Cancel);
     impl Drop for CancelOnDrop {
         fn drop(&mut self) {
@@ -57,45 +76,64 @@ async fn ask_command(script: String, prompt: &JudgePrompt, timeout: Duration) ->
         }
     }
 
-    let cancel = Cancel::new().map_err(|error| format!("cannot start the command: {error}"))?;
+    let cancel = Cancel::new().map_err(|error| outage(format!("cannot start the command: {error}")))?;
     let _guard = CancelOnDrop(cancel.clone());
-    let input = format!("{}\n\n{}\n", prompt.instructions, prompt.case).into_bytes();
+    let (input, began) = (format!("{}\n\n{}\n", prompt.instructions, prompt.case).into_bytes(), Instant::now());
     let fed = tokio::task::spawn_blocking(move || lookout_check::feed(&script, input, timeout, &cancel));
-    Ok(JudgeAnswer { text: fed.await.map_err(|error| error.to_string())?, spend: Spend::default() })
+    let text = fed.await.map_err(outage)?;
+    let text = text.map_err(|why| if began.elapsed() >= timeout { outage(why) } else { JudgeFault::Unusable(why) });
+    Ok(JudgeAnswer { text, spend: Spend::default() })
 }
 
 struct Endpoint<'a> {
     url: &'a str,
     model: &'a str,
     key: Option<&'a str>,
+    max_tokens: u32,
+    options: &'a Map<String, Value>,
+}
+
+struct Response {
+    status: StatusCode,
+    retry_after: Option<Duration>,
+    body: String,
 }
 
 impl Endpoint<'_> {
-    async fn ask(&self, prompt: &JudgePrompt, timeout: Duration) -> Result<JudgeAnswer, String> {
-        let late = |_| Err(format!("no answer within {}", units::duration(timeout)));
-        let answer = tokio::time::timeout(timeout, self.complete(prompt)).await.unwrap_or_else(late);
-        // The key goes before the cut, which could otherwise leave half of it.
-        answer.map_err(|why| text::one_line(&self.without_key(why), MAX_ERROR_BYTES))
-    }
-
-    fn without_key(&self, text: String) -> String {
-        self.key.map(|key| text.replace(key, "[key]")).unwrap_or(text)
-    }
-
-    async fn complete(&self, prompt: &JudgePrompt) -> Result<JudgeAnswer, String> {
-        let mut url = Url::parse(self.url).map_err(|error| format!("its url is malformed: {error}"))?;
-        url.set_path(&format!("{}/chat/completions", url.path().trim_end_matches('/')));
-        let client = client(url.clone()).await?;
-        let (mut status, mut body) = self.post(&client, &url, prompt, LIMIT_NAMES[0]).await?;
-        if status == StatusCode::BAD_REQUEST && LIMIT_NAMES.iter().any(|name| body.contains(name)) {
-            (status, body) = self.post(&client, &url, prompt, LIMIT_NAMES[1]).await?;
+    async fn ask(&self, prompt: &JudgePrompt, timeout: Duration) -> Result<JudgeAnswer, JudgeFault> {
+        let late = |_| Err(outage(format!("no answer within {}", units::duration(timeout))));
+        let mut answer = tokio::time::timeout(timeout, self.complete(prompt)).await.unwrap_or_else(late);
+        if let Err(JudgeFault::Outage { why, .. } | JudgeFault::Unusable(why)) = &mut answer {
+            // The key goes before the cut, which could otherwise leave half of it.
+            *why = text::one_line(&self.without_key(why), MAX_ERROR_BYTES);
         }
+        answer
+    }
+
+    fn without_key(&self, text: &str) -> String {
+        self.key.map_or_else(|| text.into(), |key| text.replace(key, "[key]"))
+    }
+
+    async fn complete(&self, prompt: &JudgePrompt) -> Result<JudgeAnswer, JudgeFault> {
+        let malformed = |error| JudgeFault::Unusable(format!("its url is malformed: {error}"));
+        let mut url = Url::parse(self.url).map_err(malformed)?;
+        url.set_path(&format!("{}/chat/completions", url.path().trim_end_matches('/')));
+        let client = client(url.clone()).await.map_err(outage)?;
+        let mut response = self.post(&client, &url, prompt, LIMIT_NAMES[0]).await?;
+        if response.status == StatusCode::BAD_REQUEST && LIMIT_NAMES.iter().any(|name| response.body.contains(name)) {
+            response = self.post(&client, &url, prompt, LIMIT_NAMES[1]).await?;
+        }
+        let Response { status, retry_after, body } = response;
         let reply: Value = serde_json::from_str(&body).unwrap_or_default();
+        let why = format!("it answered {status}: {}", reply["error"]["message"].as_str().unwrap_or(&body));
         match status {
             // Such an answer tends to quote a part of the key.
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(format!("it answered {status}: check its key")),
-            _ if status.is_success() && reply["choices"].is_array() => Ok(read_completion(&reply)),
-            _ => Err(format!("it answered {status}: {}", reply["error"]["message"].as_str().unwrap_or(&body))),
+            StatusCode::UNAUTHORIZED => Err(JudgeFault::Unusable(format!("it answered {status}: check its key"))),
+            _ if status.is_success() && reply["choices"].is_array() => Ok(read_completion(&reply, self.max_tokens)),
+            _ if matches!(Failure::of_status(status.as_u16()), Failure::Outage { .. }) => {
+                Err(JudgeFault::Outage { why, retry_after })
+            }
+            _ => Err(JudgeFault::Unusable(why)),
         }
     }
 
@@ -105,28 +143,40 @@ impl Endpoint<'_> {
         url: &Url,
         prompt: &JudgePrompt,
         limit_name: &str,
-    ) -> Result<(StatusCode, String), String> {
-        let mut request = client.post(url.clone()).json(&json!({
+    ) -> Result<Response, JudgeFault> {
+        let mut question = json!({
             "model": self.model,
             "messages": [
                 { "role": "system", "content": prompt.instructions },
                 { "role": "user", "content": prompt.case },
             ],
-            limit_name: MAX_OUTPUT_TOKENS,
-        }));
+            limit_name: self.max_tokens,
+        });
+        for (name, value) in self.options.iter().filter(|(name, _)| *name != "messages") {
+            question[name] = value.clone();
+        }
+        let mut request = client.post(url.clone()).json(&question);
         if let Some(key) = self.key {
             request = request.bearer_auth(key);
         }
-        let mut response = request.send().await.map_err(explain)?;
+        let mut response = request.send().await.map_err(|error| outage(explain(error)))?;
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(explain)? {
+        while let Some(chunk) = response.chunk().await.map_err(|error| outage(explain(error)))? {
             if body.len() + chunk.len() > MAX_BODY_BYTES {
-                return Err(format!("its answer is longer than {} MiB", MAX_BODY_BYTES >> 20));
+                return Err(JudgeFault::Unusable(format!("its answer is longer than {} MiB", MAX_BODY_BYTES >> 20)));
             }
             body.extend_from_slice(&chunk);
         }
-        Ok((response.status(), String::from_utf8_lossy(&body).into()))
+        let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| read_retry_after(value.to_str().ok()?));
+        Ok(Response { status: response.status(), retry_after, body: String::from_utf8_lossy(&body).into() })
     }
+}
+
+/// Seconds, or a date.
+fn read_retry_after(value: &str) -> Option<Duration> {
+    let until_date =
+        || jiff::fmt::rfc2822::parse(value).ok()?.timestamp().duration_since(jiff::Timestamp::now()).try_into().ok();
+    value.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(until_date)
 }
 
 /// Built for each question, off the service's loop: that reads the system's certificates, and most goals have no judge.
@@ -142,26 +192,26 @@ fn explain(error: reqwest::Error) -> String {
     causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
-fn read_completion(reply: &Value) -> JudgeAnswer {
+fn read_completion(reply: &Value, max_tokens: u32) -> JudgeAnswer {
     let (choice, usage) = (&reply["choices"][0], &reply["usage"]);
     let said: String = match &choice["message"]["content"] {
         Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
         content => content.as_str().unwrap_or_default().into(),
     };
     let text = match said.trim() {
-        "" if choice["finish_reason"] == "length" => {
-            Err(format!("it used its {MAX_OUTPUT_TOKENS} tokens before answering"))
+        _ if choice["finish_reason"] == "length" => {
+            Err(format!("it was cut off at {max_tokens} tokens; raise `max_tokens` under [judge]"))
         }
+        _ if choice["finish_reason"] == "content_filter" => Err("it was cut off by a content filter".into()),
         "" => Err("its answer is empty".into()),
         _ => Ok(said),
     };
     let count = |value: &Value| value.as_u64().unwrap_or(0);
     let cached = count(&usage["prompt_tokens_details"]["cached_tokens"]);
-    let cost = usage["cost"].as_f64();
-    JudgeAnswer {
-        text,
-        spend: Spend::new(count(&usage["prompt_tokens"]), cached, count(&usage["completion_tokens"]), cost),
-    }
+    let (input, cost) = (count(&usage["prompt_tokens"]), usage["cost"].as_f64());
+    // Some servers count reasoning only in the total.
+    let output = count(&usage["completion_tokens"]).max(count(&usage["total_tokens"]).saturating_sub(input));
+    JudgeAnswer { text: text.map_err(JudgeFault::Unusable), spend: Spend::new(input, cached, output, cost) }
 }
 
 #[cfg(test)]
@@ -204,8 +254,9 @@ mod tests {
         JudgePrompt { instructions: "judge", case: "case".into() }
     }
 
-    async fn ask(url: &str, timeout: Duration) -> Result<JudgeAnswer, String> {
-        Endpoint { url, model: "small", key: Some(KEY) }.ask(&prompt(), timeout).await
+    async fn ask(url: &str, timeout: Duration) -> Result<JudgeAnswer, JudgeFault> {
+        let options = &Map::from_iter([("temperature".into(), 0.into())]);
+        Endpoint { url, model: "small", key: Some(KEY), max_tokens: 512, options }.ask(&prompt(), timeout).await
     }
 
     #[tokio::test]
@@ -219,7 +270,7 @@ mod tests {
         assert_eq!((answer.text, answer.spend), (Ok("verdict".into()), Spend::new(100, 40, 7, None)));
         let requests = server.await.unwrap();
         assert!(requests[0].0.starts_with("POST /v1/chat/completions ") && requests[0].0.contains(KEY));
-        assert_eq!(requests[0].1["max_tokens"], 512);
+        assert_eq!([&requests[0].1["max_tokens"], &requests[0].1["temperature"]], [512, 0]);
         assert_eq!(
             (&requests[1].1["max_tokens"], &requests[1].1["max_completion_tokens"]),
             (&Value::Null, &json!(512))
@@ -231,10 +282,13 @@ mod tests {
         for (status, body, expected) in [
             (401, format!("wrong key {}***", &KEY[..9]), "401"),
             (500, format!("no\n{}", KEY.repeat(100)), "500"),
+            (403, r#"{"error": {"message": "flagged"}}"#.into(), "flagged"),
             (200, "<html>".into(), "<html>"),
             (200, "x".repeat(MAX_BODY_BYTES + 1), "longer than"),
         ] {
-            let why = ask(&serve(vec![(status, body)]).await.0, PATIENCE).await.unwrap_err();
+            let fault = ask(&serve(vec![(status, body)]).await.0, PATIENCE).await.unwrap_err();
+            assert_eq!(matches!(fault, JudgeFault::Outage { .. }), status == 500);
+            let why = fault.to_string();
             assert!(why.contains(expected) && !why.contains("sk-") && !why.contains('\n'), "{why}");
             assert!(why.len() <= MAX_ERROR_BYTES);
         }
@@ -244,13 +298,13 @@ mod tests {
     async fn a_silent_server_times_out() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        assert!(ask(&url, Duration::from_millis(50)).await.unwrap_err().starts_with("no answer within"));
+        assert_eq!(ask(&url, Duration::from_millis(50)).await.unwrap_err(), outage("no answer within 50ms"));
     }
 
     #[test]
-    fn tokens_spent_on_no_answer_still_count() {
-        let reply = json!({ "choices": [{ "finish_reason": "length" }], "usage": { "completion_tokens": 512 } });
-        let answer = read_completion(&reply);
+    fn an_answer_that_was_cut_off_is_not_believed_and_its_tokens_still_count() {
+        let choice = json!({ "finish_reason": "length", "message": { "content": r#"{"verdict":"done"}"# } });
+        let answer = read_completion(&json!({ "choices": [choice], "usage": { "completion_tokens": 512 } }), 512);
         assert_eq!((answer.text.is_err(), answer.spend.tokens), (true, lookout_core::Tokens(512)));
     }
 }

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use lookout_core::{
     Access, AgentId, AgentState, Aim, CheckEnd, CheckSummary, Decider, Goal, GoalId, HistoryEntry, Keep, Measure,
     Money, Note, SandboxChoice, Score, SnapshotId, Status, TestCounts, Time, Tokens, TurnEnding, TurnRow, Verify,
-    naming::Candidate, units::as_millis,
+    naming::Candidate,
+    units::{as_millis, as_optional_millis},
 };
 use serde::{Deserialize, Serialize};
 
@@ -75,6 +76,13 @@ pub struct GoalView {
     pub best_is_lost: bool,
     /// What the latest snapshot does not hold, or why there is none.
     pub unrecorded: Option<String>,
+    pub until: Option<Timestamp>,
+    /// In percent.
+    pub max_quota: Option<u8>,
+    /// The percentage of the plan that its host last reported as used.
+    pub quota_percent: Option<u8>,
+    #[serde(default, rename = "max_silence_ms", with = "as_optional_millis")]
+    pub max_silence: Option<Duration>,
     #[serde(default)]
     pub gates: Vec<String>,
     /// Empty for a caller who may not read them.
@@ -268,6 +276,10 @@ impl GoalView {
         let shows_hidden = access == Access::Whole;
         let can_be_accepted = !goal.status().is_final();
         Self {
+            until: limits.until.map(Time::timestamp),
+            max_quota: limits.max_quota,
+            quota_percent: goal.rules.quota,
+            max_silence: limits.max_silence,
             gates: goal.spec.gates.clone(),
             hidden_checks: if shows_hidden { goal.spec.hidden_checks.clone() } else { Vec::new() },
             hidden_check_count: goal.spec.hidden_checks.len(),

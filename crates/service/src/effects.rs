@@ -4,8 +4,8 @@ use std::{rc::Rc, time::Duration};
 
 use lookout_check::{Cancel, Sandbox};
 use lookout_core::{
-    AgentId, Body, CheckSandbox, Delivery, Effect, GoalId, JudgeAnswer, JudgePrompt, Message, Notice, Plan, RoundError,
-    RoundFault, RoundNumber, Spend,
+    AgentId, Body, CheckSandbox, Delivery, Effect, GoalId, JudgeAnswer, JudgeFault, JudgePrompt, Message, Notice, Plan,
+    RoundError, RoundFault, RoundNumber, Spend,
 };
 use lookout_evidence::round::{self, Done, Setting};
 use lookout_hosts::{Backoff, Permit, registry};
@@ -156,7 +156,10 @@ impl Service {
                 let _slot = self.check_slots.acquire().await;
                 judge.ask(&prompt).await
             }
-            None => JudgeAnswer { text: Err("no judge is configured any more".into()), spend: Spend::default() },
+            None => JudgeAnswer {
+                text: Err(JudgeFault::Unusable("no judge is configured any more".into())),
+                spend: Spend::default(),
+            },
         };
         if let Some(host) = self.engine(|engine| engine.open_goal(goal).map(|goal| goal.host.clone())) {
             self.catch_up_with(&host).await;

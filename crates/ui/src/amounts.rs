@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
-use lookout_core::{Keep, Money, SandboxChoice, Score, Tokens, Verify};
+use jiff::{Timestamp, ZonedDateTime, civil};
+use lookout_core::{Keep, Money, SandboxChoice, Score, Time, Tokens, Verify};
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     let text = text.trim().to_lowercase();
@@ -52,6 +53,33 @@ pub fn bytes(text: &str) -> Result<u64, String> {
     size.ok_or_else(|| format!("`{text}` is not a size; write one like 500MB or 1GiB"))
 }
 
+pub fn deadline(text: &str) -> Result<Time, String> {
+    deadline_after(text.trim(), &ZonedDateTime::now())
+        .map(Time::from)
+        .ok_or_else(|| format!("`{text}` is not a time; write one like 07:00, 2026-12-28T07:00:00Z or 8h"))
+}
+
+fn deadline_after(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
+    // A bare number is a duration in seconds, although it could be read as a time of day.
+    if !text.contains(':') {
+        return now.timestamp().checked_add(duration(text).ok()?).ok();
+    }
+    if let Ok(time) = civil::Time::strptime("%H:%M", text).or_else(|_| civil::Time::strptime("%H:%M:%S", text)) {
+        let on =
+            |day: civil::Date| Some(day.to_datetime(time).to_zoned_datetime(now.time_zone().clone()).ok()?.timestamp());
+        return on(now.date()).filter(|today| *today > now.timestamp()).or_else(|| on(now.date().tomorrow().ok()?));
+    }
+    let local =
+        || Some(text.parse::<civil::DateTime>().ok()?.to_zoned_datetime(now.time_zone().clone()).ok()?.timestamp());
+    text.parse().ok().or_else(local)
+}
+
+pub fn percent(text: &str) -> Result<u8, String> {
+    let percent =
+        text.trim().trim_end_matches('%').trim_end().parse().ok().filter(|percent| (1..=100).contains(percent));
+    percent.ok_or_else(|| format!("`{text}` is not a percentage; write a whole number from 1 to 100, like 80 or 80%"))
+}
+
 pub fn sandbox(text: &str) -> Result<SandboxChoice, String> {
     serde_json::from_value(text.into()).map_err(|_| format!("`{text}` is not a sandbox; use agent, workspace or none"))
 }
@@ -90,6 +118,23 @@ fn number(text: &str) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_deadline_is_the_next_such_time_of_day_a_date_or_a_duration() {
+        let now: ZonedDateTime = "2026-12-27T22:00+01:00[+01:00]".parse().unwrap();
+        for (text, expected) in [
+            ("07:00", "2026-12-28T06:00:00Z"),
+            ("7:00", "2026-12-28T06:00:00Z"),
+            ("22:00", "2026-12-28T21:00:00Z"),
+            ("23:30", "2026-12-27T22:30:00Z"),
+            ("2026-12-29T07:00:00-05:00", "2026-12-29T12:00:00Z"),
+            ("2026-12-29 07:00", "2026-12-29T06:00:00Z"),
+            ("10 min", "2026-12-27T21:10:00Z"),
+        ] {
+            assert_eq!(deadline_after(text, &now).unwrap().to_string(), expected, "{text}");
+        }
+        assert_eq!(["25:00", "dawn", ""].map(|text| deadline_after(text, &now)), [None; 3]);
+    }
 
     #[test]
     fn durations_are_read_as_people_type_them() {

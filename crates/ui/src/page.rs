@@ -216,6 +216,9 @@ fn limits(goal: &GoalView) -> String {
         vec![units::count(limits.max_turns, "turn"), format!("{} of working time", units::duration(limits.max_time))];
     parts.extend(limits.max_tokens.map(|max| format!("{} tokens", max)));
     parts.extend(limits.max_cost_usd.map(money));
+    parts.extend(goal.max_quota.map(|percent| format!("{percent}% of the plan's quota")));
+    parts.extend(goal.until.map(|until| format!("until {}", local(until, DATE_AND_TIME))));
+    parts.extend(goal.max_silence.map(|max| format!("{} of silence in a turn", units::duration(max))));
     parts.extend(goal.runs_commands().then(|| format!("{} for each check", units::duration(limits.check_timeout))));
     parts.extend(goal.plateau.map(|turns| format!("{} with no new best", units::count(turns.into(), "turn"))));
     parts.extend((limits.confirm > 1).then(|| format!("{} passes in a row", limits.confirm)));
@@ -243,6 +246,7 @@ pub fn used(goal: &GoalView) -> String {
         Some(max) => Some(format!("{} of {}", money(used.cost_usd.unwrap_or(0.0)), money(max))),
         None => used.cost_usd.map(money),
     });
+    parts.extend(goal.quota_percent.map(|percent| format!("{percent}% of the plan's quota")));
     parts.join(", ")
 }
 
@@ -359,6 +363,14 @@ fn how_to_go_on(goal: &GoalView) -> String {
         _ if goal.agent.is_none() => "Set the goal again, just before the task is created.\n".into(),
         Status::Blocked => format!("Once the blocker is gone, `lookout resume {id}` carries on.\n"),
         Status::Stuck => format!("Give the agent a hint or `lookout edit {id}`, then `lookout resume {id}`.\n"),
+        Status::Limited if goal.until.is_some_and(|until| Some(until) <= goal.ended_at) => {
+            format!("`lookout edit {id} --until TIME` and then `lookout resume {id}` carry on.\n")
+        }
+        Status::Limited if goal.max_quota.is_some() && goal.quota_percent >= goal.max_quota => {
+            format!(
+                "Once the plan has been reset, or after `lookout edit {id} --max-quota N`, `lookout resume {id}` carries on.\n"
+            )
+        }
         Status::Limited => format!(
             "`lookout resume {id} --reset-budget` grants the same again; `lookout edit {id}` changes the limits.\n"
         ),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::Args;
-use lookout_core::{Keep, Money, Options, SandboxChoice, Score, Tokens, Verify, environment::Environment};
+use lookout_core::{Keep, Money, Options, SandboxChoice, Score, Time, Tokens, Verify, environment::Environment};
 use lookout_protocol::{Error, Result, client};
 
 use crate::amounts;
@@ -76,13 +76,22 @@ pub struct Terms {
     /// The budget in dollars, where the host reports cost
     #[arg(long, value_name = "USD", alias = "budget", value_parser = amounts::cost)]
     max_cost: Option<Money>,
+    /// A deadline by the clock: 07:00, a time in RFC 3339, or a duration from now
+    #[arg(long, value_name = "TIME", value_parser = amounts::deadline)]
+    until: Option<Time>,
+    /// Stop once this much of the plan's quota is used, where the host reports that
+    #[arg(long, value_name = "PERCENT", value_parser = amounts::percent)]
+    max_quota: Option<u8>,
+    /// Interrupt a turn that has shown no sign of work for this long, and carry on
+    #[arg(long, value_name = "DUR", value_parser = amounts::duration)]
+    max_silence: Option<Duration>,
     /// The exit code with which a check says "not yet" [default: 75]
     #[arg(long, value_name = "N")]
     pending_exit: Option<u8>,
     /// How often a check that said "not yet" runs again [default: 30s]
     #[arg(long, value_name = "DUR", value_parser = amounts::duration)]
     poll: Option<Duration>,
-    /// The longest wait for such a check, or for the agent's tasks [default: 2h]
+    /// The longest wait for such a check, the agent's tasks or own job, or the end of an outage [default: 2h]
     #[arg(long, value_name = "DUR", value_parser = amounts::duration)]
     max_wait: Option<Duration>,
     /// How many times in a row the checks must pass [default: 1]
@@ -125,6 +134,9 @@ impl Terms {
             hidden_checks: given(self.hidden_check),
             may_change: given(self.may_change),
             verify: self.verify,
+            until: self.until,
+            max_quota: self.max_quota,
+            max_silence: self.max_silence,
         }
     }
 }

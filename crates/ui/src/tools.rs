@@ -26,7 +26,8 @@ can come too late to hold a fast task. Leave out `task` to set a goal on yoursel
 const REPORT: &str = "Report on your own goal. \"progress\": a short note of what you did and what is next; the latest \
 notes come back to you. \"done\": only after you have verified each requirement; a check or a judge, if there is one, \
 still decides. \"blocked\": you cannot go on without a person, and have tried to get round it; this ends the goal as \
-not met. After \"done\" or \"blocked\", end your turn.";
+not met. \"waiting\": you can only wait for a long job that you started; you get no turn until there may be news. \
+After any of the last three, end your turn.";
 
 /// Each tool's name, description and input schema.
 pub fn definitions() -> [(&'static str, &'static str, Value); 2] {
@@ -123,7 +124,7 @@ impl From<Strings> for Vec<String> {
 #[serde(deny_unknown_fields)]
 #[schemars(extend("required" = ["status", "note"]))]
 struct ReportCall {
-    #[schemars(with = "String", extend("enum" = ["progress", "done", "blocked"]))]
+    #[schemars(with = "String", extend("enum" = ["progress", "done", "blocked", "waiting"]))]
     status: ReportKind,
     /// What you did and how you verified it, or what blocks you.
     #[serde(default)]
@@ -225,6 +226,9 @@ pub fn reported(goal: &GoalView, kind: ReportKind) -> String {
     match kind {
         _ if goal.status == Status::Blocked => format!("{id} has ended as blocked."),
         ReportKind::Progress => format!("Noted for {id}. Carry on."),
+        ReportKind::Waiting => {
+            format!("Noted. End your turn now; {id} wakes you when its check's result changes, or after a while.")
+        }
         ReportKind::Blocked => {
             format!("{id} ends as blocked when you stop. End your turn now, and say what is needed.")
         }

@@ -10,6 +10,9 @@ const REFUTED: &str = "\nlookout does not accept that pass. Put this right: fix 
 and scripts as strict as they were. If the change is intended, keep it and explain why in your reply; the goal then \
 stops for a person to decide. What lookout found:\n";
 
+const HOW_TO_WAIT: &str = "\nIf you can only wait for a long job that you started, end your reply with the line \
+`GOAL WAITING: for what`. You then get no turn until there may be news.\n";
+
 /// Words of lookout's own, and a detail to fence under them.
 pub(super) struct Aside {
     heading: &'static str,
@@ -65,7 +68,7 @@ pub(super) fn objections(continuation: &Continuation) -> Vec<Aside> {
     found
 }
 
-/// The gates that have not run yet, and the tests that may change, in at most `room` bytes.
+/// The gates that have not run yet, the tests that may change, and how to wait, in at most `room` bytes.
 pub(super) fn further_terms(continuation: &Continuation, mut room: usize) -> String {
     let (spec, round) = (&continuation.goal.spec, continuation.round);
     let gates = if round.check().is_some() && round.gate().is_none() { spec.gates.as_slice() } else { &[] };
@@ -80,6 +83,9 @@ pub(super) fn further_terms(continuation: &Continuation, mut room: usize) -> Str
             room -= text.len();
             part += &text;
         }
+    }
+    if room >= HOW_TO_WAIT.len() {
+        part += HOW_TO_WAIT;
     }
     part
 }

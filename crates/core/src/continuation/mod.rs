@@ -153,6 +153,8 @@ impl Continuation<'_> {
         let is_first = self.goal.rules.last_turn.is_none();
         self.opening_with(if is_first {
             "You have a goal to work on"
+        } else if self.goal.rules.own_job.is_some() {
+            "You have waited for a while and your goal is not met yet, so look in on your job"
         } else {
             "Your goal is not met yet, so keep working on it"
         })

@@ -38,6 +38,7 @@ impl Engine {
             let spec = goal.spec.clone().with(options);
             spec.validate()?;
             Self::may_use(caller, options)?;
+            engine.validate_deadline(options)?;
             engine.validate_spec(&goal.host, &spec)?;
             if let Some(agent) = goal.agent.clone()
                 && (spec.keep != goal.spec.keep || spec.folder != goal.spec.folder)
@@ -73,7 +74,7 @@ impl Engine {
                 | Phase::Sent {
                     state: SendState::Queued | SendState::Retrying { .. } | SendState::Stalled(_), ..
                 }
-                | Phase::Waiting(Wait::Pending { .. } | Wait::Tasks | Wait::NextTurn) => {
+                | Phase::Waiting(Wait::Pending { .. } | Wait::OwnJob { .. } | Wait::Tasks | Wait::NextTurn) => {
                     goal.rules.wait_ends = None;
                     engine.enter(goal, Phase::Due);
                 }
@@ -125,6 +126,7 @@ impl Engine {
                 return Ok(());
             }
             Self::may_restart(caller, goal)?;
+            engine.may_start_work(caller)?;
             let Some(agent) = goal.agent.clone() else { return Err(Refusal::Final(id, status)) };
             // A host that starts again with a new store hands out the old ids again.
             if engine.agent(&agent).is_some_and(|agent| agent.first_goal.is_none_or(|first| first > id)) {
@@ -133,18 +135,27 @@ impl Engine {
             if let Some(newer) = engine.validate_agent(caller, &agent)?.filter(|open| open.id != id) {
                 return Err(Refusal::NewerGoal { goal: id, newer: newer.id });
             }
+            if goal.spec.limits.until.is_some_and(|until| until <= engine.now) {
+                return Err(Refusal::DeadlinePassed(id));
+            }
             if reset_budget {
                 engine.agent_mut(&agent).own_goals_in_a_row += u32::from(caller.is(&agent));
                 goal.ledger.granted_at = goal.usage(clock);
             } else if let Some(budget) = goal.usage_of_budget(clock).spent(&goal.spec.limits) {
                 return Err(Refusal::BudgetSpent { goal: id, spent: budget.reason(), flag: budget.flag() });
             }
+            engine.lift_halt(&agent, caller);
             let rules = &mut goal.rules;
+            // Only the next turn can show whether the plan's window has been reset.
+            rules.quota = None;
             rules.progress.reset_counts();
             // A person may have changed the files since the turn that was last measured.
             rules.row_is_closed |= rules.row.as_ref().is_some_and(|row| row.measure.snapshot.is_some());
             rules.errors_in_a_row = 0;
-            rules.usage_limits_in_a_row = 0;
+            rules.usage_limit = None;
+            rules.outage = None;
+            rules.judge_outage = None;
+            rules.own_job = None;
             rules.judge_faults_in_a_row = 0;
             rules.approved |= caller.is_person();
             // The judge would read the same reply, and find it blocked again before the agent had a turn.
@@ -187,7 +198,9 @@ impl Engine {
             return Err(Refusal::Invalid("the note is over 16 KiB; shorten it".into()));
         }
         if kind != ReportKind::Done && note.trim().is_empty() {
-            return Err(Refusal::Invalid("the note is empty; say what you did, or what blocks you".into()));
+            return Err(Refusal::Invalid(
+                "the note is empty; say what you did, what you wait for, or what blocks you".into(),
+            ));
         }
         let agent = self.agent(id).ok_or_else(|| Refusal::UnknownCaller(id.clone()))?;
         let idle = matches!(agent.state(), AgentState::Idle | AgentState::Held);

@@ -2,22 +2,36 @@
 
 use super::{Engine, Reading, outbox::MAX_MESSAGES_FOR_UPDATES};
 use crate::{
-    AgentId, Body, Event, Message, News, Outcome, Profile, Spend, Time, TurnId,
-    agent::Turn,
+    AgentId, Body, Event, Failure, Message, News, Outcome, Profile, Spend, Time, TurnId,
+    agent::{Halt, Turn},
     goal::{FirstCheck, LastTurn},
     naming, news,
     phase::{Ending, Phase, Wait},
     report, text,
 };
 
-/// How many leads above a task are charged for it. It also ends a cycle of leads in a bad log.
-const MAX_DEPTH: usize = 16;
 const MAX_NAME_BYTES: usize = 256;
 
 impl Engine {
     /// Applies one event of one agent.
     pub fn observe(&mut self, id: &AgentId, event: Event) {
+        // A replay with no goal open has millions of these.
+        if !self.goals.is_empty()
+            && matches!(
+                event,
+                Event::TurnStarted { .. }
+                    | Event::ToolCalled { .. }
+                    | Event::Usage { .. }
+                    | Event::TurnEnded { .. }
+                    | Event::Alive
+            )
+        {
+            self.heard_from(id);
+        }
         match event {
+            Event::Alive => {}
+            Event::Quota(percent) => self.quota_used(id, percent),
+            Event::Away(why) => self.agent_away(id, why),
             Event::Seen(profile) => self.seen(id, *profile),
             Event::Rights { sandbox, asks_first } => {
                 let agent = self.agent_mut(id);
@@ -54,7 +68,9 @@ impl Engine {
                 let agent = self.agent_mut(id);
                 let open = agent.turn.as_ref().map(|turn| &turn.id).or(agent.hold.as_ref().map(|hold| &hold.turn));
                 if let Some(turn) = open.cloned() {
+                    let running = agent.turn.clone();
                     self.turn_ended(id, turn, Outcome::died(), None);
+                    self.agent_mut(id).presumed_dead = running;
                 }
             }
             Event::Deleted => self.deleted(id),
@@ -92,9 +108,11 @@ impl Engine {
             Some(_) if !profile.random_name => None,
             _ => Some((1, goal.id)),
         });
-        if !has_goal && let Some((_, goal)) = fitting.min() {
+        let best_fit = fitting.min();
+        if !has_goal && let Some((_, goal)) = best_fit {
             self.with_goal(goal, |engine, goal| engine.bind(goal, id, Self::task_appeared));
         }
+        self.halt_late_task(id);
     }
 
     /// A new task has its lead's prompt, so a first turn is on its way, unless that was heard of before its lead was.
@@ -132,7 +150,7 @@ impl Engine {
         }
         self.with_goal_of(id, |engine, goal| match (&goal.phase, until) {
             (Phase::Working | Phase::Waiting(Wait::UsageLimit { .. }), Some(until)) => {
-                engine.enter(goal, Phase::Waiting(Wait::UsageLimit { until }));
+                engine.wait_for_usage_limit(goal, until);
             }
             (Phase::Waiting(Wait::UsageLimit { .. }), None) => engine.after_usage_limit(goal),
             _ => {}
@@ -155,6 +173,7 @@ impl Engine {
         }
         agent.turn = Some(Turn { id: turn, ..Turn::default() });
         agent.counted_turn = None;
+        agent.presumed_dead = None;
         agent.calls = 0;
         agent.calls_to_repeat = 0;
         // With no goal open this turn is no continuation, even on a host that does not say what started it.
@@ -164,8 +183,15 @@ impl Engine {
         if agent.hold.is_some() {
             self.release_hold(id);
         }
+        // A message of lookout's that could not be taken back ends no halt.
+        let is_own = message.as_ref().is_some_and(|message| message.starts_with(Message::ID_PREFIX));
         if let Some(message) = message {
             self.message_seen(id, &message);
+        }
+        match self.agent(id).and_then(|agent| agent.halt) {
+            Some(_) if is_own => self.interrupt(id, None),
+            Some(_) if !self.halt_late_task(id) => self.agent_mut(id).halt = None,
+            _ => {}
         }
         self.with_goal_of(id, Self::turn_started);
     }
@@ -173,6 +199,9 @@ impl Engine {
     pub(super) fn turn_started(&mut self, goal: &mut crate::Goal) {
         if goal.rules.first_check == FirstCheck::NotRun {
             goal.rules.first_check = FirstCheck::Done;
+        }
+        if let Some(job) = &mut goal.rules.own_job {
+            job.wake_at = None;
         }
         if !goal.is_paused() {
             self.enter(goal, Phase::Working);
@@ -199,8 +228,20 @@ impl Engine {
         }
     }
 
+    /// The turn has shown that it was not dead, so whatever followed from its end is called off.
+    fn revive(&mut self, id: &AgentId) {
+        let agent = self.agent_mut(id);
+        agent.turn = agent.presumed_dead.take();
+        agent.ended_turns.pop_front();
+        self.with_goal_of(id, Self::turn_started);
+    }
+
     fn tool_called(&mut self, id: &AgentId, turn: TurnId, tool: &str) {
         let agent = self.agent_mut(id);
+        if agent.was_taken_for_dead(&turn) && !agent.repeating {
+            self.revive(id);
+            return self.tool_called(id, turn, tool);
+        }
         let has_stopped = agent.has_ended(&turn) || agent.counted_turn.as_ref() == Some(&turn);
         if agent.turn.is_none() && agent.hold.is_none() && !has_stopped {
             self.turn_runs(id, turn.clone(), None);
@@ -225,12 +266,11 @@ impl Engine {
                 return;
             }
             agent.calls = agent.calls.saturating_add(1);
+            if let Some(running) = &mut agent.turn {
+                running.was_charged |= spend != Spend::default();
+            }
         }
-        let line = std::iter::successors(self.agents.get(id), |agent| self.agents.get(agent.lead.as_ref()?));
-        let mut charged: Vec<_> = line.take(MAX_DEPTH).filter_map(|agent| agent.goal).collect();
-        charged.sort_unstable();
-        charged.dedup();
-        for goal in charged {
+        for goal in self.goals_above(id) {
             self.with_goal(goal, |engine, goal| {
                 if !goal.is_paused() {
                     goal.ledger.total.add(spend);
@@ -242,12 +282,20 @@ impl Engine {
 
     fn turn_ended(&mut self, id: &AgentId, turn: TurnId, outcome: Outcome, reply: Option<String>) {
         let agent = self.mark_active(id);
+        if agent.was_taken_for_dead(&turn) {
+            self.revive(id);
+            return self.turn_ended(id, turn, outcome, reply);
+        }
         if agent.has_ended(&turn) {
             agent.repeating = true;
             return;
         }
         agent.repeating = false;
         agent.remember_ended(&turn);
+        agent.presumed_dead = None;
+        if matches!(outcome, Outcome::Failed { failure: Failure::Safety, .. }) {
+            agent.halt = Some(Halt::SafetyStop);
+        }
         let ran = agent.turn.take_if(|running| running.id == turn);
         let counted = agent.counted_turn.take_if(|counted| *counted == turn).is_some();
         let (was_held, lead, has_goal) = (agent.hold.is_some(), agent.lead.clone(), agent.goal.is_some());

@@ -139,6 +139,7 @@ impl Engine {
             return;
         }
         if !agent.takes_input
+            && agent.halt.is_none()
             && let Some(news) = self.take_news(id)
         {
             self.continue_hold(id, news, None);
@@ -147,7 +148,7 @@ impl Engine {
         // A lead that takes no input gets news only at its own stop, which may be waiting for this very task.
         let is_about_it = |message: &Message| {
             matches!(&message.body, Body::News(news) if news.about.as_ref() == Some(id))
-                && self.agent(&message.agent).is_none_or(|lead| lead.takes_input)
+                && self.agent(&message.agent).is_none_or(|lead| lead.can_be_woken())
         };
         let news_goes_first = self.host(id.host()).can.news_before_release && self.outbox.iter().any(is_about_it);
         if paused || !(has_goal || news_goes_first) {

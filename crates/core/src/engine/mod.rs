@@ -2,11 +2,15 @@
 //! [`Engine::finish`]. Store all of a step in one transaction, and only then act on its effects.
 
 mod authority;
+mod budgets;
 mod control;
+mod delays;
 mod events;
+mod failures;
 mod holds;
 mod keep;
 mod outbox;
+mod own_job;
 mod phase;
 mod refute;
 mod rounds;
@@ -26,7 +30,7 @@ use crate::{
     Agent, AgentId, Capabilities, FinishedRound, Goal, GoalId, HistoryEntry, JudgePrompt, Message, Plan, Round,
     RoundNumber, SnapshotId, Time, TurnRow,
     naming::Candidate,
-    phase::{Phase, SendState},
+    phase::{DelayCause, Phase, SendState},
 };
 
 pub use self::{
@@ -112,6 +116,10 @@ pub enum Reading {
 struct Host {
     can: Capabilities,
     reading: Reading,
+    /// When its log was last read to the end.
+    behind_since: Time,
+    /// That is so long ago that its goals are waiting.
+    is_away: bool,
     /// Its agents have been given the goal tools.
     has_tools: bool,
 }
@@ -133,6 +141,12 @@ pub struct Engine {
     due: BTreeSet<GoalId>,
     /// Goals whose deadline passed while their host's log was not read to its end.
     overdue: BTreeSet<GoalId>,
+    /// Goals whose round waits for those of others. After a restart it queues anew.
+    queued: BTreeSet<GoalId>,
+    /// Goals whose person has been told that their turn is silent.
+    silent: BTreeSet<GoalId>,
+    /// No step has been taken since the goals were loaded.
+    was_restored: bool,
     /// The rounds that wait for the judge. A restart runs them again, so they are not stored.
     judged_rounds: BTreeMap<GoalId, Round>,
     /// Goals whose start is to be measured beside their first turn, and the rounds that are doing so. After a restart
@@ -154,9 +168,11 @@ pub struct Engine {
 impl Engine {
     /// An engine that carries on from what was stored.
     pub fn restore(stored: StoredState, now: Time) -> Self {
-        let mut engine = Self { meta: stored.meta, now, ..Self::default() };
+        let mut engine = Self { meta: stored.meta, now, was_restored: true, ..Self::default() };
         for (id, mut agent) in stored.agents {
             agent.goal = None;
+            agent.away = None;
+            agent.heard_at = engine.meta.work_clock;
             if let Some(lead) = &agent.lead
                 && !agent.gone
             {
@@ -184,6 +200,8 @@ impl Engine {
                 } if engine.outbox.get(message).is_none() => goal.phase = Phase::Due,
                 _ => {}
             }
+            // Its round queues anew.
+            goal.delay.take_if(|delay| delay.cause == DelayCause::Queued);
             engine.index(&goal);
             engine.goals.insert(goal.id, Box::new(goal));
         }
@@ -195,7 +213,7 @@ impl Engine {
     }
 
     pub fn attach_host(&mut self, name: &str, can: Capabilities) {
-        self.hosts.insert(name.into(), Host { can, ..Host::default() });
+        self.hosts.insert(name.into(), Host { can, behind_since: self.now, ..Host::default() });
     }
 
     /// Says whether a host's agents have the goal tools. A continuation names a tool only if they do.
@@ -226,12 +244,6 @@ impl Engine {
         }
     }
 
-    pub fn set_reading(&mut self, host: &str, reading: Reading) {
-        if let Some(host) = self.hosts.get_mut(host) {
-            host.reading = reading;
-        }
-    }
-
     /// Hands over an ended goal from the store, for the command that follows in this step.
     pub fn admit(&mut self, goal: Goal) {
         self.goals.entry(goal.id).or_insert_with(|| Box::new(goal));
@@ -239,6 +251,7 @@ impl Engine {
 
     /// Draws the consequences of this step's inputs: last, so that of several turns only the last is checked.
     pub fn finish(&mut self) -> Step {
+        self.notice_absent_hosts();
         self.fire_timers();
         // A round that cannot start ends or pauses its goal, which may in turn end a lead's wait.
         loop {
@@ -355,6 +368,7 @@ impl Engine {
         let mark = |set: &mut BTreeSet<GoalId>, member| if member { set.insert(goal.id) } else { set.remove(&goal.id) };
         mark(&mut self.due, matches!(goal.phase, Phase::Due));
         mark(&mut self.upcoming, matches!(goal.phase, Phase::Upcoming { .. }));
+        mark(&mut self.silent, goal.rules.silent_since.is_some());
         self.schedule(goal);
         if let Some(agent) = goal.agent.as_ref().and_then(|agent| self.agents.get_mut(agent)) {
             if goal.status().is_open() {

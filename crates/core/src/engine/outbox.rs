@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Effect, Engine};
+use super::{Effect, Engine, delays::HOST_RETURNS_WITHIN};
 use crate::{
     AgentId, Body, Delivery, Goal, GoalId, Message, News,
     phase::{Ending, Phase, SendState},
@@ -15,8 +15,8 @@ use crate::{
 
 /// How long a host may sit on a continuation before a person is needed.
 const TURN_STARTS_WITHIN: Duration = MINUTE;
-/// The same for a host that does not take it. A daemon's restart is over well before.
-const HOST_RETURNS_WITHIN: Duration = Duration::from_mins(5);
+/// New notices are dropped while this many wait for a notify command that keeps failing. The history has them all.
+const MAX_NOTICES: usize = 1000;
 const MAX_TROUBLE_BYTES: usize = 300;
 /// Updates on tasks without goals are dropped while this many messages wait. News of an ending never is.
 pub(super) const MAX_MESSAGES_FOR_UPDATES: usize = 10_000;
@@ -44,6 +44,11 @@ impl Outbox {
 
     pub(super) fn recipients(&self) -> impl Iterator<Item = &AgentId> {
         self.iter().filter(|message| !matches!(message.body, Body::Notice(_))).map(|message| &message.agent)
+    }
+
+    pub(super) fn has_room_for_notice(&self) -> bool {
+        self.messages.len() < MAX_NOTICES
+            || self.iter().filter(|message| matches!(message.body, Body::Notice(_))).count() < MAX_NOTICES
     }
 
     pub(super) fn get(&self, id: &str) -> Option<&Message> {
@@ -81,7 +86,7 @@ impl Engine {
         }
     }
 
-    fn continuation_delivered(&mut self, goal: &mut Goal, delivery: Delivery) {
+    pub(super) fn continuation_delivered(&mut self, goal: &mut Goal, delivery: Delivery) {
         match delivery {
             Delivery::Taken => {
                 // A host that cannot take a message back may not say which turn it starts, either.
@@ -163,7 +168,7 @@ impl Engine {
     pub(super) fn send_ready(&mut self) {
         let is_ready = |message: &Message| match message.body {
             Body::Notice(_) => true,
-            Body::News(_) if self.agent(&message.agent).is_some_and(|lead| !lead.takes_input) => false,
+            Body::News(_) if self.agent(&message.agent).is_some_and(|lead| !lead.can_be_woken()) => false,
             _ => self.is_current(message.agent.host()),
         };
         let unsent = self.outbox.unsent.iter().filter_map(|number| self.outbox.messages.get(number));

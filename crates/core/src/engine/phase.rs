@@ -7,9 +7,36 @@ use crate::{
     text,
 };
 
+const MAX_QUOTE_BYTES: usize = 300;
+
 impl Engine {
     pub(super) fn enter(&mut self, goal: &mut Goal, phase: Phase) {
+        self.change_status(goal, |engine, goal| engine.replace_phase(goal, phase));
+    }
+
+    /// Makes a change that may alter a goal's status. The working clock, the history and the person all follow it.
+    pub(super) fn change_status(&mut self, goal: &mut Goal, change: impl FnOnce(&mut Self, &mut Goal)) {
         let (was, needed_person) = (goal.status(), goal.needs_person());
+        change(self, goal);
+        goal.delay = self.delay_of(goal);
+
+        let status = goal.status();
+        goal.ledger.total = goal.usage(self.meta.work_clock);
+        goal.ledger.working_since = (status == Status::Active).then_some(self.meta.work_clock);
+        goal.updated_at = self.now;
+        self.agents_to_review.extend(goal.agent.clone());
+        let newly_needs_person = goal.needs_person() && !needed_person;
+        if status != was || newly_needs_person {
+            self.record(goal, &status.to_string());
+        }
+        if newly_needs_person {
+            self.notify(goal);
+        }
+    }
+
+    fn replace_phase(&mut self, goal: &mut Goal, phase: Phase) {
+        goal.rules.silent_since = None;
+        self.queued.remove(&goal.id);
         let old = std::mem::replace(&mut goal.phase, phase);
         match (&old, &goal.phase) {
             (Phase::Checking { .. } | Phase::Judging { .. } | Phase::Restoring { .. }, _) => {
@@ -34,27 +61,18 @@ impl Engine {
         }
         // A wait keeps its limit through the rounds that it runs, or it would start afresh for ever.
         let in_round = matches!(goal.phase, Phase::Due | Phase::Checking { .. } | Phase::Judging { .. });
-        if !in_round && !matches!(goal.phase, Phase::Waiting(Wait::Pending { .. } | Wait::Tasks)) {
+        let is_part_of_wait = matches!(
+            goal.phase,
+            Phase::Waiting(Wait::Pending { .. } | Wait::OwnJob { .. } | Wait::Tasks | Wait::Shortage { .. })
+        );
+        if !in_round && !is_part_of_wait {
             goal.rules.wait_ends = None;
         }
         goal.rules.polling = match (&old, &goal.phase) {
-            (Phase::Waiting(Wait::Pending { .. }), Phase::Due) => goal.rules.wait_ends.is_some(),
+            (Phase::Waiting(Wait::Pending { .. } | Wait::OwnJob { .. }), Phase::Due) => goal.rules.wait_ends.is_some(),
             (_, Phase::Due | Phase::Checking { .. }) => goal.rules.polling && goal.rules.wait_ends.is_some(),
             _ => false,
         };
-
-        let status = goal.status();
-        goal.ledger.total = goal.usage(self.meta.work_clock);
-        goal.ledger.working_since = (status == Status::Active).then_some(self.meta.work_clock);
-        goal.updated_at = self.now;
-        self.agents_to_review.extend(goal.agent.clone());
-        let newly_needs_person = goal.needs_person() && !needed_person;
-        if status != was || newly_needs_person {
-            self.record(goal, &status.to_string());
-        }
-        if newly_needs_person {
-            self.notify(goal);
-        }
     }
 
     /// The phase of an open goal that has nothing else to wait for.
@@ -109,7 +127,7 @@ impl Engine {
         self.record_with_reason(goal, event, goal.reason());
     }
 
-    fn record_with_reason(&mut self, goal: &Goal, event: &str, reason: String) {
+    pub(super) fn record_with_reason(&mut self, goal: &Goal, event: &str, reason: String) {
         self.step.history.push(HistoryEntry {
             at: self.now,
             goal: goal.id,
@@ -134,16 +152,27 @@ impl Engine {
     }
 
     fn post_notice(&mut self, goal: &Goal, kind: NoticeKind, reason: String) {
-        if !self.notifies {
+        if !self.notifies || !self.outbox.has_room_for_notice() {
             return;
         }
         let Some(agent) = goal.agent.as_ref().or(goal.lead.as_ref()) else { return };
         let (status, label) = (goal.status(), news::label(goal.name.as_deref(), goal.agent.as_ref()));
         let state =
             if kind == NoticeKind::Attention { "goes on, but may need a look".into() } else { format!("is {status}") };
+        let mut text = format!("{} ({label}) {state}: {reason}.", goal.id);
+        // What a person has to do is in the agent's words, or the host's.
+        match (status, &goal.note, &goal.last_error) {
+            (Status::Blocked, Some(note), _) => {
+                text += &format!(" Its note: {}", text::one_line(note, MAX_QUOTE_BYTES))
+            }
+            (Status::Broken | Status::Paused | Status::Waiting, _, Some(error)) => {
+                text += &format!(" The error: {}", text::one_line(error, MAX_QUOTE_BYTES));
+            }
+            _ => {}
+        }
         let notice = Notice {
             kind,
-            text: format!("{} ({label}) {state}: {reason}.", goal.id),
+            text,
             name: goal.name.clone(),
             status,
             reason,

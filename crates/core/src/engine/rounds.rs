@@ -5,11 +5,8 @@ use crate::{
     Agent, AgentId, AgentSandbox, CheckSandbox, FinishedRound, Goal, GoalId, Keep, Plan, Purpose, Round, RoundError,
     RoundNumber, SandboxChoice, SnapshotResult, Start, continuation,
     phase::{Ending, Phase},
-    text,
     verify::Verdict,
 };
-
-const MAX_DETAIL_BYTES: usize = 500;
 
 /// What confines the goal's checks, or `None` while the agent's own sandbox is not known.
 pub(super) fn check_sandbox(goal: &Goal, agent: &Agent) -> Option<CheckSandbox> {
@@ -174,14 +171,21 @@ impl Engine {
             // A newer turn may be in the part of the log that is still unread.
             _ if !engine.is_current(&goal.host) => engine.enter(goal, Phase::Due),
             Ok(round) => {
+                if goal.rules.shortage.take().is_some() {
+                    goal.last_error = None;
+                }
                 engine.step.rounds.push(FinishedRound { goal: id, number, round: round.clone() });
                 let verdict = Self::weigh(goal, &round);
                 engine.record_round(goal, &round, &verdict);
                 engine.decide(goal, number, round, verdict);
             }
             Err(RoundError { fault, detail }) => {
-                goal.last_error = Some(text::one_line(&detail, MAX_DETAIL_BYTES));
-                engine.end(goal, Ending::Broken, fault.to_string());
+                goal.note_error(&detail);
+                if fault.is_shortage() {
+                    engine.shortage(goal);
+                } else {
+                    engine.end(goal, Ending::Broken, fault.to_string());
+                }
             }
         });
     }

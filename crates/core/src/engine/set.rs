@@ -42,6 +42,8 @@ impl Engine {
         let caller = &self.identify(caller)?;
         spec.validate()?;
         Self::may_use(caller, options)?;
+        self.may_start_work(caller)?;
+        self.validate_deadline(options)?;
         let (host, open) = match target {
             Target::Agent(id) => (id.host(), self.validate_agent(caller, id)?),
             Target::Upcoming(name) => {
@@ -89,6 +91,10 @@ impl Engine {
             unmeasurable("tokens")
         } else if spec.limits.max_cost.is_some() && !can.cost {
             unmeasurable("cost")
+        } else if spec.limits.max_quota.is_some() && !can.quota {
+            unmeasurable("a plan's quota")
+        } else if spec.limits.max_silence.is_some() && !can.interrupts {
+            Err(Refusal::Invalid(format!("the host `{host}` cannot interrupt a turn, so leave out --max-silence")))
         } else {
             Ok(())
         }
@@ -103,6 +109,12 @@ impl Engine {
         }
         if !can.cost {
             spec.limits.max_cost = None;
+        }
+        if !can.quota {
+            spec.limits.max_quota = None;
+        }
+        if !can.interrupts {
+            spec.limits.max_silence = None;
         }
         spec.with(options)
     }
@@ -152,6 +164,7 @@ impl Engine {
             last_hidden_check: None,
             last_error: None,
             phase: Phase::Upcoming { until: self.now + UPCOMING_WITHIN },
+            delay: None,
             ledger: Ledger::default(),
             rules: RuleState::default(),
             measures: Measures::default(),
@@ -162,6 +175,7 @@ impl Engine {
             Target::Agent(agent) => {
                 engine.agent_mut(agent).own_goals_in_a_row += u32::from(caller.agent() == Some(agent));
                 goal.rules.first_check = FirstCheck::NotRun;
+                engine.lift_halt(agent, &goal.set_by);
                 let first_entry = engine.step.history.len();
                 engine.bind(goal, agent, Self::carry_on);
                 engine.step.history.truncate(first_entry);

@@ -4,9 +4,10 @@ use std::{collections::BTreeSet, time::Duration};
 
 use hashbrown::HashMap;
 
-use super::Engine;
+use super::{Engine, delays::TELL_AFTER};
 use crate::{
-    Goal, GoalId, Time,
+    Delivery, Goal, GoalId, Status, Time,
+    budget::Budget,
     phase::{Ending, Phase, SendState, Wait},
     units::SECOND,
 };
@@ -15,6 +16,9 @@ use crate::{
 const HEARTBEAT: Duration = Duration::from_secs(30);
 /// A longer gap between two inputs was sleep, or a jump of the clock, and not work.
 const MAX_WORK_STEP: Duration = HEARTBEAT.saturating_mul(2);
+
+/// A continuation that its host has not answered for this long is no longer about to start.
+const HOST_ANSWERS_WITHIN: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub(super) struct Timers {
@@ -40,11 +44,23 @@ fn own_deadline(phase: &mut Phase) -> Option<&mut Time> {
         Phase::Upcoming { until }
         | Phase::Stopping { until }
         | Phase::Sent { state: SendState::Taken { until } | SendState::Retrying { until, .. }, .. }
-        | Phase::Waiting(Wait::Pending { next: until } | Wait::UsageLimit { until } | Wait::Retry { until }) => {
-            Some(until)
-        }
+        | Phase::Waiting(
+            Wait::Pending { next: until }
+            | Wait::OwnJob { next: until }
+            | Wait::UsageLimit { until }
+            | Wait::Retry { until }
+            | Wait::Outage { until }
+            | Wait::JudgeOutage { until }
+            | Wait::Shortage { until },
+        ) => Some(until),
         _ => None,
     }
+}
+
+/// `--until`, where it ends the goal at once. A turn is stopped first, and a last check may still meet the goal.
+fn deadline_of_wait(goal: &Goal) -> Option<Time> {
+    let is_waiting = goal.status() == Status::Waiting || matches!(goal.phase, Phase::Sent { .. });
+    goal.spec.limits.until.filter(|_| is_waiting && !matches!(goal.phase, Phase::Restoring { .. }))
 }
 
 impl Engine {
@@ -60,8 +76,8 @@ impl Engine {
 
     /// When the next step is needed, even without an input.
     pub fn next_deadline(&self) -> Option<Time> {
-        let earliest =
-            self.timers.by_time.first().map(|(at, _)| *at).into_iter().chain(self.orphaned_holds_end).min()?;
+        let first_timer = self.timers.by_time.first().map(|(at, _)| *at);
+        let earliest = [first_timer, self.orphaned_holds_end, self.next_absence()].into_iter().flatten().min()?;
         Some(earliest.min(self.now + HEARTBEAT))
     }
 
@@ -74,21 +90,41 @@ impl Engine {
                     *at = *at - by;
                 }
                 goal.rules.wait_ends = goal.rules.wait_ends.map(|at| at - by);
+                goal.updated_at = goal.updated_at - by;
+                if let Some(delay) = &mut goal.delay {
+                    delay.since = delay.since - by;
+                }
+                if let Some(job) = &mut goal.rules.own_job {
+                    job.began = job.began - by;
+                    job.wake_at = job.wake_at.map(|at| at - by);
+                }
             });
         }
     }
 
     pub(super) fn schedule(&mut self, goal: &Goal) {
-        let at = match &goal.phase {
+        let of_phase = match &goal.phase {
+            // Its phase goes on from where it stood when the delay ends.
+            _ if goal.delay.is_some() => goal.delay.as_ref().and_then(|delay| delay.tell_at()),
             Phase::Working => {
                 let used = goal.usage_of_budget(self.meta.work_clock).time;
-                Some(self.now + goal.spec.limits.max_time.saturating_sub(used))
+                let time_is_spent = self.now + goal.spec.limits.max_time.saturating_sub(used);
+                [Some(time_is_spent), goal.spec.limits.until, self.next_look_at_silence(goal)]
+                    .into_iter()
+                    .flatten()
+                    .min()
             }
+            Phase::Sent { state: SendState::Queued, .. } => Some(goal.updated_at + HOST_ANSWERS_WITHIN),
             Phase::Waiting(Wait::Tasks) => goal.rules.wait_ends,
+            // Its lead can wake it, but may never do so.
+            Phase::Waiting(Wait::NextTurn) if !goal.needs_person() && goal.rules.silent_since.is_none() => {
+                Some(goal.updated_at + TELL_AFTER)
+            }
             // No deadline, but the heartbeat has to go on, or a long check would pass for sleep.
             Phase::Checking { .. } | Phase::Judging { .. } | Phase::Restoring { .. } => Some(Time::MAX),
             phase => own_deadline(&mut phase.clone()).copied(),
         };
+        let at = of_phase.into_iter().chain(deadline_of_wait(goal)).min();
         self.overdue.remove(&goal.id);
         self.timers.set(goal.id, at);
     }
@@ -102,7 +138,11 @@ impl Engine {
         let is_ready = |id: &GoalId| {
             self.goals.get(id).is_some_and(|goal| {
                 self.is_current(&goal.host)
-                    || matches!(goal.phase, Phase::Sent { state: SendState::Retrying { .. }, .. })
+                    || goal.delay.is_some()
+                    || matches!(
+                        goal.phase,
+                        Phase::Sent { state: SendState::Retrying { .. } | SendState::Stalled(_), .. }
+                    )
             })
         };
         for id in self.overdue.iter().copied().filter(is_ready).collect::<Vec<_>>() {
@@ -114,11 +154,25 @@ impl Engine {
     }
 
     fn time_is_up(&mut self, goal: &mut Goal) {
+        if let Some(until) = deadline_of_wait(goal).filter(|&until| until <= self.now) {
+            return self.end_spent(goal, Budget::Deadline(until));
+        }
+        if goal.delay.is_some() {
+            return self.tell_of_delay(goal);
+        }
         match goal.phase {
             Phase::Upcoming { .. } => {
                 self.end(goal, Ending::Broken, "no such task was created within 10 minutes".into());
             }
-            Phase::Working => self.enforce_budget(goal),
+            Phase::Working if self.overrun(goal).is_some() => self.enforce_budget(goal),
+            Phase::Working => self.look_at_silence(goal),
+            Phase::Sent { state: SendState::Queued, .. } => {
+                self.continuation_delivered(goal, Delivery::Deferred("it has not answered".into()));
+            }
+            Phase::Waiting(Wait::NextTurn) => {
+                goal.rules.silent_since = Some(goal.updated_at);
+                self.ask_attention(goal, goal.reason());
+            }
             Phase::Sent { state: SendState::Retrying { ref why, .. }, .. } => {
                 let why = why.clone();
                 self.sent(goal, SendState::Stalled(why));

@@ -2,8 +2,9 @@
 
 use super::{Effect, Engine, rounds::check_sandbox};
 use crate::{
-    AgentId, Body, Decider, FinishedRound, Goal, GoalId, JudgeAnswer, ReportKind, Round, RoundNumber, Spec,
+    AgentId, Body, Decider, FinishedRound, Goal, GoalId, JudgeAnswer, JudgeFault, ReportKind, Round, RoundNumber, Spec,
     StageResult,
+    agent::Halt,
     continuation::{Continuation, Objection},
     goal::FirstCheck,
     judge::{self, JudgeVerdict},
@@ -56,7 +57,13 @@ impl Engine {
         }
         let has_checks = goal.spec.has_checks();
         let passed = passes(&goal.spec, &round);
-        let said_done = goal.rules.report.take() == Some(ReportKind::Done);
+        let report = goal.rules.report.take();
+        if report == Some(ReportKind::Waiting) {
+            self.begin_wait_for_own_job(goal, &round);
+        }
+        let said_done = report == Some(ReportKind::Done);
+        // With no check to show that the job has ended, there is nothing new to judge.
+        let has_nothing_to_judge = !has_checks && goal.rules.own_job.is_some_and(|job| job.wake_at.is_some());
         if goal.rules.first_check == FirstCheck::NotRun {
             goal.rules.first_check = FirstCheck::Done;
             if passed && has_checks {
@@ -74,7 +81,7 @@ impl Engine {
         let reply = goal.rules.last_turn.as_ref().and_then(|turn| turn.reply.clone());
         if verdict.refutation.is_some() {
             self.refute(goal, &round, &verdict, earlier_refutation);
-        } else if !passed || goal.rules.first_check == FirstCheck::PassedAlready {
+        } else if !passed || has_nothing_to_judge || goal.rules.first_check == FirstCheck::PassedAlready {
             self.after_unmet_round(goal, &round, None);
         } else if goal.spec.judge
             && let Some(reply) = reply
@@ -106,7 +113,15 @@ impl Engine {
                 return engine.enter(goal, Phase::Due);
             }
             let unusable = |text: &str| format!("no verdict in its answer: {}", text::one_line(text, MAX_DETAIL_BYTES));
-            let verdict = answer.text.and_then(|text| judge::read(&text).ok_or_else(|| unusable(&text)));
+            let verdict = match answer.text {
+                Ok(text) => judge::read(&text).ok_or_else(|| unusable(&text)),
+                Err(JudgeFault::Unusable(why)) => Err(why),
+                Err(JudgeFault::Outage { why, retry_after }) => {
+                    goal.note_error(&format!("the judge failed: {why}"));
+                    return engine.judge_outage(goal, retry_after);
+                }
+            };
+            goal.rules.judge_outage = None;
             goal.rules.judge_faults_in_a_row = if verdict.is_ok() { 0 } else { goal.rules.judge_faults_in_a_row + 1 };
             round.stages.push(StageResult::Judge(verdict.as_ref().ok().map(|(verdict, _)| *verdict)));
             engine.step.rounds.push(FinishedRound { goal: id, number, round: round.clone() });
@@ -153,11 +168,15 @@ impl Engine {
             let reason = format!("its check still said \"not yet\" after {}", units::duration(limits.max_wait));
             return self.end_short(goal, Ending::Limited, reason);
         }
-        if let Some(budget) = goal.usage_of_budget(self.meta.work_clock).spent(&limits) {
-            return self.end_short(goal, Ending::Limited, budget.reason());
+        if objection.is_none() && !still_running && self.wait_for_own_job(goal, round) {
+            return;
         }
+        if let Some(budget) = self.spent(goal) {
+            return self.end_spent(goal, budget);
+        }
+        // The budget may have been raised since it was spent.
+        self.agent_mut(&id).halt.take_if(|halt| *halt != Halt::SafetyStop);
         if still_running {
-            // The budget was raised while the turn was being stopped.
             return self.carry_on(goal);
         }
         if self.has_running_tasks(&id) && self.now < *goal.rules.wait_ends.get_or_insert(self.now + limits.max_wait) {
@@ -193,7 +212,12 @@ impl Engine {
 
     pub(super) fn send_continuation(&mut self, goal: &mut Goal, text: String) {
         let (Some(id), Some(agent)) = (goal.agent.clone(), self.agent_of(goal)) else { return };
-        if agent.hold.as_ref().is_some_and(|hold| !hold.attached) {
+        if agent.halt == Some(Halt::SafetyStop) {
+            self.safety_stop(goal);
+        } else if self.overrun(goal).is_some() {
+            // Its tasks spent the rest while its files were being put back.
+            self.enter(goal, Phase::Due);
+        } else if agent.hold.as_ref().is_some_and(|hold| !hold.attached) {
             // Its hook has not called since a restart, and a round waits for that.
             self.enter(goal, Phase::Due);
         } else if agent.hold.is_some() {

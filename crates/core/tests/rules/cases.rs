@@ -60,7 +60,7 @@ fn every_turn_fails_at_once_and_uses_no_tokens() {
     for _ in 0..6 {
         w.round_ends(g, evidence(1, "no", 7));
         w.take_up("task");
-        w.end("task", failure(Failure::Transient));
+        w.end("task", failure(Failure::FailedWork));
         w.wait(HOUR);
     }
     w.expect(g, Broken, "in a row failed");
@@ -209,7 +209,7 @@ fn two_overload_errors_then_service_and_later_a_revoked_login() {
     for backoff in [SECOND, 2 * SECOND] {
         w.round_ends(g, evidence(1, "no", 7));
         w.take_up("task");
-        w.end("task", failure(Failure::Transient));
+        w.end("task", failure(Failure::FailedWork));
         w.wait(backoff);
     }
     w.round_ends(g, evidence(1, "no", 7));

@@ -66,7 +66,7 @@ fn the_retry_of_a_failed_turn_is_shorter_still() {
     let goal = world.plays(checked(), night(&[3, 3]));
     let reminder = world.continuation();
     world.take_up("solo");
-    world.end("solo", failure(Failure::Transient));
+    world.end("solo", failure(Failure::FailedWork));
     world.wait(MINUTE);
     world.round_ends(goal, failing(3, 1));
     let retry = world.continuation();

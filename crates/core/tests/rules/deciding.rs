@@ -17,7 +17,7 @@ fn giving_up_comes_before_a_check_that_would_pass() {
 
 #[test]
 fn giving_up_takes_effect_at_a_stop_of_any_kind() {
-    for outcome in [Outcome::Interrupted, failure(Failure::Transient), failure(Failure::Permanent)] {
+    for outcome in [Outcome::Interrupted, failure(Failure::FailedWork), failure(Failure::Permanent)] {
         let mut w = World::new();
         let g = w.working("solo", checked());
         w.report("solo", ReportKind::Blocked, "no key");
@@ -184,7 +184,7 @@ fn every_turn_has_a_row_with_its_tokens_its_check_and_its_files() {
     let mut w = World::new();
     let g = w.working("solo", checked());
     w.spend("solo", 30);
-    w.end("solo", failure(Failure::Transient));
+    w.end("solo", failure(Failure::FailedWork));
     w.wait(SECOND);
     w.exits(g, 2);
     w.take_up("solo");

@@ -173,7 +173,7 @@ fn lookouts_own_interrupt_is_no_pause_when_it_lands_on_a_hold() {
 fn a_task_whose_turn_failed_waits_for_its_next_turn() {
     let (mut w, g, _) = held();
     w.exits(g, 1);
-    w.end("task", failure(Failure::Transient));
+    w.end("task", failure(Failure::FailedWork));
     w.wait(SECOND);
     w.exits(g, 1);
     w.expect(g, Waiting, "its lead can start one");

@@ -10,6 +10,8 @@ pub(crate) const HOST: &str = "h";
 pub(crate) const CAN_DO_ALL: Capabilities = Capabilities {
     tokens: true,
     cost: true,
+    quota: true,
+    hides_tool_calls: false,
     interrupts: true,
     withdraws: true,
     takes_input: true,

@@ -34,7 +34,7 @@ fn a_check_that_passed_already_still_gets_a_turn_and_a_warning() {
     w.exits(g, 0);
     assert!(w.continuation().contains("It passed before you began"));
     w.take_up("solo");
-    w.end("solo", failure(Failure::Transient));
+    w.end("solo", failure(Failure::FailedWork));
     w.wait(SECOND);
     w.exits(g, 0);
     w.expect(g, Active, "next turn");

@@ -332,7 +332,10 @@ impl World {
     #[track_caller]
     pub(crate) fn judge_says(&mut self, goal: GoalId, text: Result<&str, &str>) {
         let (run, _) = self.judging.remove(&goal).expect("a question to the judge");
-        let answer = JudgeAnswer { text: text.map(Into::into).map_err(Into::into), spend: Spend::new(90, 0, 10, None) };
+        let answer = JudgeAnswer {
+            text: text.map(Into::into).map_err(|why| JudgeFault::Unusable(why.into())),
+            spend: Spend::new(90, 0, 10, None),
+        };
         self.step(|engine| engine.judge_answered(goal, run, answer));
     }
 

@@ -51,7 +51,7 @@ impl Turn {
             thin::failed(&error.to_string())
         } else if used_nothing && !self.used_tool && (reports_usage || self.reply.trim().is_empty()) {
             // Some agents end a turn normally when the model has refused the request, with the error for a reply.
-            Outcome::Failed { failure: Failure::Transient, message: self.reply.clone() }
+            Outcome::Failed { failure: Failure::Unnamed, message: self.reply.clone() }
         } else {
             Outcome::Completed
         }

@@ -275,7 +275,7 @@ impl Bots {
         // One call both withdraws and interrupts. If the turn started just before it, no person stopped that turn.
         if outcome == Outcome::Interrupted && bot.withdrawn == Some(turn) {
             let message = "its prompt was withdrawn as it started".into();
-            outcome = Outcome::Failed { failure: Failure::Transient, message };
+            outcome = Outcome::Failed { failure: Failure::Unnamed, message };
         }
         self.emit(id, Event::TurnEnded { turn: turn.to_string().into(), outcome, reply });
     }

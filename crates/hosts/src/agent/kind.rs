@@ -70,6 +70,8 @@ impl DaemonConfig for Config {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             tokens: true,
+            quota: false,
+            hides_tool_calls: false,
             interrupts: true,
             withdraws: true,
             takes_input: true,

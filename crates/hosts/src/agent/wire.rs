@@ -354,7 +354,7 @@ impl Ending {
                 let failure = match code {
                     Some("provider_http_429") => Failure::UsageLimit { retry_at: None },
                     Some(code) if is_permanent(code) => Failure::Permanent,
-                    _ => Failure::Transient,
+                    _ => Failure::Unnamed,
                 };
                 let words: Vec<&str> = code.into_iter().chain(self.detail.as_deref()).collect();
                 Outcome::Failed { failure, message: words.join(": ") }

@@ -70,6 +70,8 @@ impl DaemonConfig for Config {
         Capabilities {
             tokens: true,
             cost: false,
+            quota: true,
+            hides_tool_calls: false,
             interrupts: true,
             withdraws: true,
             takes_input: true,

@@ -312,11 +312,11 @@ impl TurnError {
             }
             Some(ErrorInfo::Word(word)) if word == "unauthorized" => Failure::Permanent,
             Some(ErrorInfo::Http(errors)) => match errors.values().find_map(|error| error.http_status_code) {
-                Some(429) => Failure::RateLimit,
+                Some(429) => Failure::Outage { retry_at: None },
                 Some(401 | 403) => Failure::Permanent,
-                _ => Failure::Transient,
+                _ => Failure::Unnamed,
             },
-            _ => Failure::Transient,
+            _ => Failure::Unnamed,
         };
         Outcome::Failed { failure, message }
     }

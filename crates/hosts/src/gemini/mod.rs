@@ -77,7 +77,7 @@ fn answer_hook(call: &HookCall<'_>) -> Result<String> {
         "BeforeAgent" => HookEvent::TurnStarted,
         "BeforeTool" => HookEvent::ToolCalled(input.tool_name.unwrap_or_else(|| thin::UNNAMED_TOOL.into())),
         "AfterAgent" if has_no_answer => HookEvent::TurnFailed(Outcome::Failed {
-            failure: Failure::Transient,
+            failure: Failure::Unnamed,
             message: "the model gave no answer".into(),
         }),
         "AfterAgent" => HookEvent::Stopping { reply: input.prompt_response },

@@ -59,6 +59,8 @@ impl DaemonConfig for Config {
         Capabilities {
             tokens: true,
             cost: true,
+            quota: true,
+            hides_tool_calls: false,
             interrupts: true,
             takes_input: true,
             task_updates: self.task_updates,

@@ -158,7 +158,7 @@ fn outcome(record: &Record<'_>) -> Outcome {
             let failure = match error.kind.as_deref() {
                 Some("usage_limit") => Failure::UsageLimit { retry_at: error.retry_at.map(Time::from) },
                 Some("permanent") => Failure::Permanent,
-                _ => Failure::Transient,
+                _ => Failure::Unnamed,
             };
             let unknown = (status != Some("failed")).then_some("its `status` is not completed, failed or interrupted");
             let message = error.message.as_deref().or(unknown).unwrap_or_default().into();

@@ -75,6 +75,8 @@ impl DaemonConfig for Config {
         Capabilities {
             tokens: true,
             cost: true,
+            quota: false,
+            hides_tool_calls: false,
             interrupts: true,
             withdraws: true,
             takes_input: true,

@@ -192,7 +192,7 @@ impl RawRow {
                 Failure::UsageLimit { retry_at: self.error.retry_after_ms.map(|wait| at + Duration::from_millis(wait)) }
             }
             (_, Some("provider.auth")) => Failure::Permanent,
-            _ => Failure::Transient,
+            _ => Failure::Unnamed,
         };
         let message = text::one_line(self.error.message.as_deref().unwrap_or_default(), MAX_ERROR_BYTES);
         Outcome::Failed { failure, message }

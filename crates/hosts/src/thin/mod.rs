@@ -66,7 +66,7 @@ pub(crate) fn failed(message: &str) -> Outcome {
     } else if has_status("401") || says(&["unauthorized", "authentication", "invalidapikey", "billingerror"]) {
         Failure::Permanent
     } else {
-        Failure::Transient
+        Failure::Unnamed
     };
     Outcome::Failed { failure, message: lookout_core::text::clip(message, MAX_ERROR_BYTES).into() }
 }

@@ -148,7 +148,7 @@ pub(super) enum Verb {
     /// As an agent, report on your own goal
     Report {
         status: ReportArg,
-        /// What you did, or what blocks you
+        /// What you did, what you wait for, or what blocks you
         #[arg(default_value = "", hide_default_value = true, allow_hyphen_values = true)]
         note: String,
     },
@@ -220,6 +220,7 @@ pub(super) enum ReportArg {
     Progress,
     Done,
     Blocked,
+    Waiting,
 }
 
 impl From<ReportArg> for ReportKind {
@@ -228,6 +229,7 @@ impl From<ReportArg> for ReportKind {
             ReportArg::Progress => Self::Progress,
             ReportArg::Done => Self::Done,
             ReportArg::Blocked => Self::Blocked,
+            ReportArg::Waiting => Self::Waiting,
         }
     }
 }

@@ -158,7 +158,7 @@ fn block_on<T>(work: impl Future<Output = T>) -> Option<T> {
 fn judge(judge: Option<&Judge>, edit_config: &str) -> Finding {
     let Some(judge) = judge else { return ok("judge", "none is configured; only --judge needs one") };
     let answer = block_on(judge.ask(&JudgePrompt { instructions: JUDGE_TRIAL, case: "{}".into() }));
-    match answer.map_or(Err("it could not be asked".into()), |answer| answer.text) {
+    match answer.map_or(Err("it could not be asked".into()), |answer| answer.text.map_err(|fault| fault.to_string())) {
         Ok(text) if text.to_lowercase().contains("verdict") => ok("judge", "it answered a trial question"),
         Ok(_) => trouble(State::Fault, "judge", "its answer to a trial question had no verdict", edit_config),
         Err(why) => trouble(State::Fault, "judge", why, edit_config),

@@ -15,13 +15,14 @@ use lookout_protocol::{Error, Result};
 use serde::Deserialize;
 use toml::Spanned;
 
-use self::values::{Cost, Length, Sandbox, Size, TokenCount, Verification};
+use self::values::{Cost, Length, Percent, Sandbox, Size, TokenCount, Verification};
 
 const MAX_CONFIG_BYTES: u64 = 1024 * 1024;
 const MIN_DEFAULT_PARALLEL: usize = 4;
 const MAX_PARALLEL: usize = 256;
 const DEFAULT_KEEP_LOGS_FOR: Duration = Duration::from_hours(30 * 24);
 const DEFAULT_KEEP_LOG_BYTES: u64 = 1 << 30;
+const DEFAULT_JUDGE_TOKENS: u32 = 4096;
 const DEFAULT_JUDGE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The config, checked, and with its defaults filled in.
@@ -34,6 +35,7 @@ pub struct Config {
     pub judge: Option<Judge>,
     pub judge_sees_diff: bool,
     pub notify: Option<String>,
+    pub keep_awake: bool,
     /// How long the logs and snapshots of ended goals are kept, and how many bytes of them.
     pub keep_logs_for: Duration,
     pub keep_log_bytes: u64,
@@ -53,6 +55,13 @@ struct File {
     notify: Option<Notify>,
     #[serde(default)]
     logs: Logs,
+    service: Option<Service>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Service {
+    keep_awake: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -78,6 +87,8 @@ struct Defaults {
     plateau: Option<u32>,
     sandbox: Option<Sandbox>,
     verify: Option<Verification>,
+    max_quota: Option<Percent>,
+    max_silence: Option<Length>,
 }
 
 #[derive(Deserialize)]
@@ -96,6 +107,9 @@ struct JudgeTable {
     api_key_env: Option<String>,
     timeout: Option<Length>,
     diff: Option<bool>,
+    max_tokens: Option<NonZero<u32>>,
+    #[serde(default)]
+    options: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Deserialize)]
@@ -146,6 +160,7 @@ impl Config {
             keep_logs_for: file.logs.keep.map_or(DEFAULT_KEEP_LOGS_FOR, |length| length.0),
             keep_log_bytes: file.logs.max_size.map_or(DEFAULT_KEEP_LOG_BYTES, |size| size.0),
             scratch,
+            keep_awake: file.service.and_then(|service| service.keep_awake).unwrap_or(true),
             judge_sees_diff: file.judge.as_ref().and_then(|judge| judge.get_ref().diff).unwrap_or(true),
             judge: file.judge.map(judge).transpose()?,
             notify: file.notify.and_then(|notify| notify.command),
@@ -169,6 +184,8 @@ fn defaults(table: Spanned<Defaults>) -> Result<Options, Fault> {
         plateau: table.plateau,
         sandbox: table.sandbox.map(|value| value.0),
         verify: table.verify.map(|value| value.0),
+        max_quota: table.max_quota.map(|value| value.0),
+        max_silence: table.max_silence.map(|value| value.0),
         ..Options::default()
     };
     let named_as_key =
@@ -187,7 +204,10 @@ fn judge(table: Spanned<JudgeTable>) -> Result<Judge, Fault> {
         (Some(url), None, _) if !url.starts_with("http://") && !url.starts_with("https://") => {
             return Err((span, format!("the judge's url must begin with http:// or https://, and is `{url}`")));
         }
-        (Some(url), None, Some(model)) => Source::Endpoint { url, model, api_key_env: table.api_key_env },
+        (Some(url), None, Some(model)) => {
+            let max_tokens = table.max_tokens.map_or(DEFAULT_JUDGE_TOKENS, NonZero::get);
+            Source::Endpoint { url, model, api_key_env: table.api_key_env, max_tokens, options: table.options }
+        }
         (None, Some(command), _) => Source::Command(command),
         _ => return Err((span, "[judge] needs either `url` and `model`, or `command`".into())),
     };

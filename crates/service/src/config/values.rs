@@ -28,4 +28,5 @@ typed_value!(TokenCount, Tokens, amounts::tokens);
 typed_value!(Cost, Money, amounts::cost);
 typed_value!(Sandbox, SandboxChoice, amounts::sandbox);
 typed_value!(Verification, Verify, amounts::verify);
+typed_value!(Percent, u8, amounts::percent);
 typed_value!(Size, u64, amounts::bytes);

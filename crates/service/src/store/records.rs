@@ -38,10 +38,13 @@ record_struct!(AgentRecord for Agent {
     own_goals_in_a_row: u32,
     first_goal: Option<GoalIdRecord>,
     gone: bool,
-} not_stored { goal, unsaved });
+    halt: Option<HaltRecord>,
+    presumed_dead: Option<TurnRecord>,
+} not_stored { away, heard_at, goal, unsaved });
+record_enum!(HaltRecord for Halt { SafetyStop, BudgetSpent { at: u64 } });
 record_enum!(AgentSandboxRecord for AgentSandbox { Unknown, None, Host(state: String) });
 record_struct!(TurnRecord for Turn {
-    id: String, asked: bool, used_tool: bool, awaits_approval: bool, cut_short: bool,
+    id: String, asked: bool, used_tool: bool, was_charged: bool, awaits_approval: bool, cut_short: bool,
 });
 record_struct!(HoldRecord for Hold { stop: String, turn: String } not_stored { attached });
 record_struct!(LastAnswerRecord for LastAnswer { stop: String, text: Option<String>, goal: Option<GoalIdRecord> });
@@ -71,6 +74,7 @@ record_struct!(GoalRecord for Goal {
     last_hidden_check: Option<CheckSummaryRecord>,
     last_error: Option<String>,
     phase: PhaseRecord,
+    delay: Option<DelayRecord>,
     ledger: LedgerRecord,
     rules: RuleStateRecord,
     measures: MeasuresRecord,
@@ -111,6 +115,9 @@ record_struct!(LimitsRecord for Limits {
     confirm: u32,
     stuck_after: u32,
     plateau: Option<u32>,
+    until: Option<u64>,
+    max_quota: Option<u8>,
+    max_silence: Option<u64>,
 });
 record_enum!(ActorRecord for Actor { Person, Agent(id: AgentIdRecord) });
 record_struct!(NoteRecord for Note { turn: u64, text: String });
@@ -134,8 +141,19 @@ record_enum!(SendStateRecord for SendState {
     Queued, Retrying { why: String, until: u64 }, Stalled(why: String), Taken { until: u64 }, Ignored,
 });
 record_enum!(WaitRecord for Wait {
-    Pending { next: u64 }, Tasks, UsageLimit { until: u64 }, Retry { until: u64 }, Approval, NextTurn,
+    Pending { next: u64 },
+    Tasks,
+    UsageLimit { until: u64 },
+    Retry { until: u64 },
+    Outage { until: u64 },
+    JudgeOutage { until: u64 },
+    Shortage { until: u64 },
+    OwnJob { next: u64 },
+    Approval,
+    NextTurn,
 });
+record_struct!(DelayRecord for Delay { cause: DelayCauseRecord, since: u64, person_was_told: bool });
+record_enum!(DelayCauseRecord for DelayCause { HostAway(why: Option<String>), Queued });
 record_enum!(PausedByRecord for PausedBy { Agent, Person, Lookout });
 record_enum!(EndingRecord for Ending {
     Met(decider: DeciderRecord), Blocked(decider: DeciderRecord), Stuck, Limited, Broken, Cleared,
@@ -156,7 +174,13 @@ record_struct!(RuleStateRecord for RuleState {
     progress: ProgressRecord,
     shown: ShownRecord,
     errors_in_a_row: u32,
-    usage_limits_in_a_row: u32,
+    usage_limit: Option<SpellRecord>,
+    outage: Option<SpellRecord>,
+    judge_outage: Option<SpellRecord>,
+    shortage: Option<SpellRecord>,
+    own_job: Option<OwnJobRecord>,
+    quota: Option<u8>,
+    silent_since: Option<u64>,
     judge_faults_in_a_row: u32,
     wait_ends: Option<u64>,
     polling: bool,
@@ -165,10 +189,12 @@ record_struct!(RuleStateRecord for RuleState {
     refuted: Option<RefutedRecord>,
     missed_variables: Vec<String>,
 });
+record_struct!(SpellRecord for Spell { began: u64, failures: u32, person_was_told: bool });
+record_struct!(OwnJobRecord for OwnJob { began: u64, waits: u32, wake_at: Option<u64>, result: Option<u64> });
 record_struct!(RefutedRecord for Refuted { fingerprint: u64, turns: u64, reason: String, remarks: RemarksRecord });
 record_struct!(RemarksRecord for Remarks { verified: Vec<String>, unverified: Vec<String>, warnings: Vec<String> });
 record_enum!(FirstCheckRecord for FirstCheck { NotRun, PassedAlready, Done });
-record_enum!(ReportKindRecord for ReportKind { Progress, Done, Blocked });
+record_enum!(ReportKindRecord for ReportKind { Progress, Done, Blocked, Waiting });
 record_struct!(LastTurnRecord for LastTurn {
     id: String, ending: TurnEndingRecord, asked: bool, reply: Option<String>,
 });

@@ -1,7 +1,8 @@
-//! The invariants. It keeps its own books of what was fed to the engine, and holds each step against them.
+//! The invariants. Each step is held against what was fed to the engine, and against the [`Books`].
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::books::Books;
 use crate::{service::Service, world::*};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,10 +30,7 @@ pub(super) struct Auditor {
     /// Turns, edits and pauses, each of which makes a running round worthless.
     upsets: BTreeMap<AgentId, u32>,
     statuses: BTreeMap<GoalId, Status>,
-    tokens: BTreeMap<GoalId, u64>,
-    turns: BTreeMap<GoalId, u64>,
-    /// Turns whose stop was held, and whose end in the log is therefore not a turn of its own.
-    held_turns: BTreeSet<String>,
+    pub books: Books,
     /// The goal whose current pass this step was given.
     pub passed: Option<GoalId>,
     /// The goals that have had a pass refuted.
@@ -41,52 +39,27 @@ pub(super) struct Auditor {
     pub untold: Option<GoalId>,
 }
 
-fn counting_goal(engine: &Engine, agent: &AgentId) -> Option<GoalId> {
-    engine.agent(agent)?.open_goal().filter(|goal| engine.open_goal(*goal).unwrap().status() != Paused)
-}
-
 impl Auditor {
     pub(super) fn upset(&mut self, agent: &AgentId) {
         *self.upsets.entry(agent.clone()).or_default() += 1;
     }
 
     /// Call before the engine sees an event for the first time.
-    pub(super) fn event(&mut self, engine: &Engine, agent: &AgentId, event: &Event) {
-        match event {
-            Event::TurnStarted { .. } => self.upset(agent),
-            Event::Usage { spend, .. } => {
-                let lead = engine.agent(agent).and_then(|agent| agent.lead.as_ref());
-                for goal in [Some(agent), lead].into_iter().filter_map(|agent| counting_goal(engine, agent?)) {
-                    self.charge(goal, spend.tokens.0);
-                }
-            }
-            Event::TurnEnded { turn, outcome: Outcome::Completed, .. } if !self.held_turns.contains(turn.as_str()) => {
-                self.completed(engine, agent);
-            }
-            _ => {}
+    pub(super) fn event(&mut self, agent: &AgentId, event: &Event, now: Time) {
+        if self.books.event(agent, event, now) || matches!(event, Event::TurnStarted { .. }) {
+            self.upset(agent);
         }
     }
 
-    pub(super) fn held(&mut self, engine: &Engine, agent: &AgentId, turn: &str) {
-        self.held_turns.insert(turn.into());
-        self.completed(engine, agent);
-    }
-
-    fn completed(&mut self, engine: &Engine, agent: &AgentId) {
+    pub(super) fn held(&mut self, agent: &AgentId, turn: &str) {
+        self.books.held(agent, turn);
         self.upset(agent);
-        if let Some(goal) = counting_goal(engine, agent) {
-            *self.turns.entry(goal).or_default() += 1;
-        }
     }
 
     /// A goal is met against a refutation only in this way.
     pub(super) fn accepted(&mut self, caller: &Caller, goal: GoalId) {
         assert!(*caller == Person && self.refuted.contains(&goal), "{caller:?} accepted {goal}");
         self.passed = Some(goal);
-    }
-
-    pub(super) fn charge(&mut self, goal: GoalId, tokens: u64) {
-        *self.tokens.entry(goal).or_default() += tokens;
     }
 
     /// Ends a job, and says whether it was still wanted.
@@ -109,6 +82,7 @@ impl Auditor {
     /// Returns the jobs that the step started.
     pub(super) fn step(&mut self, service: &Service, step: &Step) -> Vec<Job> {
         let (passed, untold) = (self.passed.take(), self.untold.take());
+        self.books.step(step, service.now);
         let mut started = Vec::new();
         for effect in &step.effects {
             let (goal, run, kind) = match effect {
@@ -134,10 +108,11 @@ impl Auditor {
                         .goals
                         .values()
                         .find(|goal| text.as_ref().is_some_and(|text| text.contains(&format!("({})", goal.id))));
-                    assert!(
-                        text.is_none() || continued.unwrap().status() == Active,
-                        "a hold went on for a goal that is not active"
-                    );
+                    if text.is_some() {
+                        assert!(continued.unwrap().status().is_open(), "a hold went on for a goal that has ended");
+                        assert_ne!(continued.unwrap().status(), Paused, "a hold went on for a paused goal");
+                        self.books.continued(continued.unwrap().id);
+                    }
                     continue;
                 }
             };
@@ -171,16 +146,6 @@ impl Auditor {
     }
 
     fn state(&self, service: &Service) {
-        for goal in service.goals.values() {
-            let (usage, booked) =
-                (goal.usage(Duration::ZERO), |book: &BTreeMap<GoalId, u64>| book.get(&goal.id).copied().unwrap_or(0));
-            assert_eq!(
-                (usage.tokens.0, usage.turns),
-                (booked(&self.tokens), booked(&self.turns)),
-                "usage of {}",
-                goal.id
-            );
-        }
         for job in &self.jobs {
             assert!(matches!(service.goals[&job.goal].status(), Active | Waiting), "a check outlived its goal");
         }
@@ -188,7 +153,9 @@ impl Auditor {
             let status = || service.goals[&message.goal.unwrap()].status();
             match message.body {
                 Body::Continue { .. } => assert!(matches!(status(), Active | Waiting), "a stale continuation"),
-                Body::Interrupt { .. } => assert!(!matches!(status(), Paused | Cleared), "a stale interrupt"),
+                Body::Interrupt { .. } if message.goal.is_some() => {
+                    assert!(!matches!(status(), Paused | Cleared), "a stale interrupt");
+                }
                 _ => {}
             }
         }

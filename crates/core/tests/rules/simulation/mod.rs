@@ -3,6 +3,7 @@
 //! `LOOKOUT_SCHEDULES` says how many to run, and `LOOKOUT_SEED` runs just one.
 
 mod auditor;
+mod books;
 mod host;
 mod schedule;
 

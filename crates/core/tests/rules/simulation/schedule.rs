@@ -79,8 +79,12 @@ impl Schedule {
                     });
                 }
                 94..96 => self.retry_hooks(),
+                96 => self.host_is_away(),
                 _ => self.pass_time(),
             }
+        }
+        if self.dice.one_in(3) {
+            self.stand_still();
         }
         self.settle();
     }
@@ -125,16 +129,20 @@ impl Schedule {
         })
     }
 
+    /// One event to a step, so that the books know which goals are open for each. Only the last ends the log.
     fn read(&mut self, count: usize) {
-        let events = self.host.read(count);
-        let reading = if self.host.unread.is_empty() { Reading::Current } else { Reading::Behind };
-        self.step(format!("read {events:?}, {reading:?}"), |engine, auditor| {
-            for (agent, event) in events {
-                auditor.event(engine, &agent, &event);
-                engine.observe(&agent, event);
-            }
-            engine.set_reading(HOST, reading);
-        });
+        for left in (0..count.max(1)).rev() {
+            let event = self.host.read(count.min(1)).pop();
+            let reading = if left == 0 && self.host.unread.is_empty() { Reading::Current } else { Reading::Behind };
+            let now = self.service.now;
+            self.step(format!("read {event:?}, {reading:?}"), |engine, auditor| {
+                if let Some((agent, event)) = event {
+                    auditor.event(&agent, &event, now);
+                    engine.observe(&agent, event);
+                }
+                engine.set_reading(HOST, reading);
+            });
+        }
     }
 
     fn catch_up(&mut self) {
@@ -166,7 +174,11 @@ impl Schedule {
             let spec = engine.spec_for(HOST, &Options::default(), &options);
             let replaced = engine.validate_set(&caller, &target, &options, &spec).ok().flatten();
             auditor.untold = replaced.filter(|open| !open.duplicate).map(|open| open.goal);
-            engine.set(&caller, &target, &options, spec, Vec::new()).ok();
+            if let (Ok(set), Target::Agent(agent)) = (engine.set(&caller, &target, &options, spec, Vec::new()), &target)
+                && !set.duplicate
+            {
+                auditor.books.started(&caller, set.goal, agent);
+            }
         });
     }
 
@@ -185,6 +197,7 @@ impl Schedule {
         self.step(format!("{caller:?}: {command} {id}"), |engine, auditor| {
             let (by_lead, was_open) =
                 (caller.agent().is_some() && caller.agent() == goal.lead.as_ref(), goal.status().is_open());
+            let was_at_rest = !matches!(goal.status(), Active | Waiting);
             if command != "give up" {
                 engine.admit(goal);
             }
@@ -194,7 +207,12 @@ impl Schedule {
                 "clear" => engine.clear(&caller, id).inspect(|()| auditor.untold = by_lead.then_some(id)),
                 "accept" => engine.accept(&caller, id).inspect(|()| auditor.accepted(&caller, id)),
                 "give up" => return drop(engine.report(&caller, ReportKind::Blocked, "no key")),
-                _ => return drop(engine.resume(&caller, id, command == "reset")),
+                _ => {
+                    if engine.resume(&caller, id, command == "reset").is_ok() && was_at_rest {
+                        auditor.books.started(&caller, id, agent.as_ref().unwrap());
+                    }
+                    return;
+                }
             };
             if let Some(agent) = agent.filter(|_| done.is_ok() && was_open) {
                 auditor.upset(&agent);
@@ -222,7 +240,11 @@ impl Schedule {
             self.host.log(agent, Event::ToolCalled { turn: turn.as_str().into(), tool: "shell".into() });
             return self.host.log(agent, Event::Usage { turn: turn.into(), spend: Spend::new(50, 0, 0, None) });
         }
-        let reply = Some(if self.dice.one_in(20) { "GOAL BLOCKED: no key" } else { "Fixed." }.to_owned());
+        let reply = Some(match self.dice.below(20) {
+            0 => "GOAL BLOCKED: no key".to_owned(),
+            1 => "GOAL WAITING: a job".to_owned(),
+            _ => "Fixed.".to_owned(),
+        });
         if *agent == self.lead {
             return self.host.end(agent, Outcome::Completed, reply);
         }
@@ -231,7 +253,7 @@ impl Schedule {
         self.host.bot(agent).hook = Some(stop.clone());
         self.cut_off.retain(|other| other != agent);
         self.step(format!("{agent} stops: {stop:?}"), |engine, auditor| {
-            auditor.held(engine, agent, stop.turn.as_ref().unwrap());
+            auditor.held(agent, stop.turn.as_ref().unwrap());
             engine.stop(agent, stop);
         });
     }
@@ -254,7 +276,14 @@ impl Schedule {
             }
             _ => {
                 let limit = Failure::UsageLimit { retry_at: Some(self.service.now + 2 * MINUTE) };
-                let outcomes = [Outcome::Interrupted, Outcome::died(), failure(limit), failure(Failure::Permanent)];
+                let outcomes = [
+                    Outcome::Interrupted,
+                    Outcome::died(),
+                    failure(Failure::Outage { retry_at: None }),
+                    failure(limit),
+                    failure(Failure::Permanent),
+                    failure(Failure::Safety),
+                ];
                 self.host.end(agent, self.dice.pick(&outcomes), None);
                 if let Some(hook) = hook.filter(|_| !self.cut_off.contains(agent)) {
                     self.step(format!("the hook of {agent} is killed"), |engine, _| {
@@ -285,7 +314,9 @@ impl Schedule {
     fn result(&mut self, job: &Job) {
         let code = self.dice.pick(&[0, 0, 1, 1, 1, 1, 1, 75]);
         let files = self.dice.below(2) as u64;
-        let verdict = self.dice.pick(&["done", "done", "continue", "blocked", "perhaps"]);
+        let verdict = self.dice.pick(&["done", "done", "continue", "blocked", "perhaps", "busy"]);
+        let faults = [RoundFault::NoProcess, RoundFault::OwnFiles, RoundFault::FolderHangs, RoundFault::FolderGone];
+        let (fault, now) = (self.dice.one_in(8).then(|| self.dice.pick(&faults)), self.service.now);
         let mut round = evidence(code, "", files);
         if code == 1 && self.dice.one_in(2) {
             round = failing(1 + self.dice.below(3) as u64, files);
@@ -296,14 +327,22 @@ impl Schedule {
         }
         let failures = [RestoreFailure::Skipped("it is in use".into()), RestoreFailure::Failed("no room".into())];
         let restored = if self.dice.one_in(3) { Err(self.dice.pick(&failures)) } else { Ok(Vec::new()) };
-        self.step(format!("{job:?} says {code}, {verdict} or {restored:?}"), |engine, auditor| {
+        self.step(format!("{job:?} says {fault:?}, {code}, {verdict} or {restored:?}"), |engine, auditor| {
             let wanted = auditor.finish(job);
             match job.kind {
                 Kind::Judge => {
                     auditor.passed = (wanted && verdict == "done").then_some(job.goal);
-                    auditor.charge(job.goal, u64::from(wanted));
-                    let text = Ok(format!(r#"{{"verdict":"{verdict}"}}"#));
+                    auditor.books.charge(job.goal, u64::from(wanted));
+                    let mut text = Ok(format!(r#"{{"verdict":"{verdict}"}}"#));
+                    if verdict == "busy" {
+                        auditor.books.outage(job.goal, now);
+                        text = Err(JudgeFault::Outage { why: "busy".into(), retry_after: None });
+                    }
                     engine.judge_answered(job.goal, job.run, JudgeAnswer { text, spend: Spend::new(1, 0, 0, None) });
+                }
+                Kind::Round(_) if let Some(fault) = fault => {
+                    auditor.books.has_lasting_fault = fault == RoundFault::FolderGone;
+                    engine.round_ended(job.goal, job.run, Err(fault.because("it cannot start")));
                 }
                 Kind::Round(purpose) => {
                     let exits_0 = wanted && code == 0 && purpose == Purpose::Verdict;
@@ -318,6 +357,14 @@ impl Schedule {
 
     fn deliver(&mut self) {
         let Some(message) = self.dice.take(&mut self.sending) else { return };
+        let is_refusable =
+            matches!(message.body, Body::Continue { .. }) && !self.host.received.contains_key(&message.id);
+        if is_refusable && !self.settling && self.dice.one_in(15) {
+            return self.step(format!("{} is refused", message.id), |engine, auditor| {
+                auditor.books.has_lasting_fault = true;
+                engine.delivered(&message.id, Delivery::Refused("archived".into()));
+            });
+        }
         let (arrives, acknowledged) = match self.dice.below(6) {
             0 if !self.settling => (false, false),
             1 if !self.settling => (true, false),
@@ -335,9 +382,39 @@ impl Schedule {
 
     fn pass_time(&mut self) {
         self.retry_hooks();
+        self.wake_at_next_deadline();
+    }
+
+    /// Says whether there was one.
+    fn wake_at_next_deadline(&mut self) -> bool {
         let deadline = self.service.engine.next_deadline();
         self.service.now = deadline.unwrap_or(self.service.now + MINUTE).max(self.service.now);
         self.step("time passes".into(), |_, _| ());
+        deadline.is_some()
+    }
+
+    /// The host's log cannot be read for a while.
+    fn host_is_away(&mut self) {
+        self.retry_hooks();
+        self.step("the host is away".into(), |engine, _| engine.set_reading(HOST, Reading::Behind));
+        for _ in 0..self.dice.below(15) {
+            self.wake_at_next_deadline();
+        }
+    }
+
+    /// No agent does anything more, and no message arrives. The host may stay away too.
+    fn stand_still(&mut self) {
+        self.retry_hooks();
+        self.settling = true;
+        let reading = if self.dice.one_in(2) { Reading::Behind } else { Reading::Current };
+        self.catch_up();
+        self.step(format!("all stands still, {reading:?}"), |engine, _| engine.set_reading(HOST, reading));
+        let rests = (0..MAX_SETTLING_ROUNDS).any(|_| {
+            self.finish_job();
+            self.auditor.jobs.is_empty() && !self.wake_at_next_deadline()
+        });
+        assert!(rests, "the schedule never came to rest");
+        self.auditor.books.at_rest();
     }
 
     fn settle(&mut self) {
@@ -354,11 +431,18 @@ impl Schedule {
             if busy || !self.sending.is_empty() || !self.auditor.jobs.is_empty() {
                 return false;
             }
-            let rests = self.service.engine.next_deadline().is_none();
-            self.pass_time();
-            rests
+            if self.wake_at_next_deadline() {
+                return false;
+            }
+            // News waits for a lead that must not be woken, until a person gives it a turn.
+            let has_news = !self.service.outbox.is_empty();
+            if has_news {
+                self.host.start(&self.lead, None);
+            }
+            !has_news
         });
         assert!(rests, "the schedule never came to rest");
+        self.auditor.books.at_rest();
         for goal in self.service.engine.open_goals() {
             let waits_for_a_turn = goal.status() == Waiting && goal.reason().contains("can start one");
             assert!(goal.status() == Paused || waits_for_a_turn, "{} hangs: {}", goal.id, goal.reason());

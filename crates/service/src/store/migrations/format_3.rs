@@ -15,6 +15,7 @@ pub(super) const SQL: &str = "
 pub(super) fn rewrite(table: &str, row: &mut Value) -> Option<()> {
     match table {
         "goals" => goal(row),
+        "agents" => agent(row),
         "turns" => turn(row),
         "rounds" => row.get_mut("stages")?.as_array_mut()?.iter_mut().try_for_each(stage),
         "outbox" => row.pointer_mut("/body/notice").map_or(Some(()), notice),
@@ -31,17 +32,34 @@ fn no_measure() -> Value {
     json!({"snapshot": null, "tests": null, "score": null})
 }
 
+fn agent(agent: &mut Value) -> Option<()> {
+    let was_charged = agent.get("calls")?.as_u64()? > 0;
+    let turn = agent.get_mut("turn")?;
+    if !turn.is_null() {
+        set(turn, "was_charged", was_charged)?;
+    }
+    add(agent, json!({"halt": null, "presumed_dead": null}))
+}
+
 fn goal(goal: &mut Value) -> Option<()> {
     let spec = goal.get_mut("spec")?;
     add(spec, json!({"folder": null, "junit": null, "scoring": null, "target": null, "keep": "last"}))?;
     add(spec, json!({"gates": [], "hidden_checks": [], "may_change": [], "verify": "normal"}))?;
-    set(spec.get_mut("limits")?, "plateau", Value::Null)?;
+    add(spec.get_mut("limits")?, json!({"plateau": null, "until": null, "max_quota": null, "max_silence": null}))?;
 
-    add(goal, json!({"verified": [], "unverified": [], "last_hidden_check": null}))?;
+    add(goal, json!({"verified": [], "unverified": [], "last_hidden_check": null, "delay": null}))?;
 
     let rules = goal.get_mut("rules")?;
     // Whether its check has said "not yet" does not matter: with no snapshot of the start, nothing is repeated.
     add(rules, json!({"has_said_not_yet": false, "refuted": null, "missed_variables": []}))?;
+    let failures = take(rules, "usage_limits_in_a_row")?;
+    let usage_limit = if failures.as_u64()? == 0 {
+        Value::Null
+    } else {
+        json!({"began": 0, "failures": failures, "person_was_told": false})
+    };
+    add(rules, json!({"usage_limit": usage_limit, "outage": null, "judge_outage": null, "shortage": null}))?;
+    add(rules, json!({"own_job": null, "quota": null, "silent_since": null}))?;
     add(rules, json!({"row_is_closed": false, "shown": {"sent": [], "offered": []}}))?;
     add(
         rules.get_mut("progress")?,
