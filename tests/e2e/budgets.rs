@@ -81,3 +81,42 @@ fn a_budget_includes_the_agents_tasks_and_theirs() {
     w.host.interrupted(&w.agent);
     w.lookout.ends(&goal, "limited").with("tokens", 2 * (500 + TOKENS_PER_CALL));
 }
+
+#[test]
+fn a_spent_budget_stops_the_agents_tasks_and_ends_the_goals_that_it_gave_them() {
+    let w = W::start();
+    let goal = w.set_busy(&["--check", "false", "--max-tokens", "1k"]);
+    let task = w.host.create_task(&w.agent, "helper");
+    w.host.prompt(&task, "help");
+    let given = w.lookout.goal(&["--as", &w.agent.id, "set", &task.id, "it is done", "--check", "false"]).id();
+    w.host.spend(&task, 5000);
+    w.host.interrupted(&task);
+    w.host.interrupted(&w.agent);
+    w.lookout.ends(&given, "limited").because("a lead above it");
+    w.lookout.ends(&goal, "limited");
+    w.lookout.run(&["--as", &w.agent.id, "resume", &given]).refused().has("budget that covers you");
+    w.assert_nothing_sent();
+    assert!(!w.host.has_work(&task) && w.host.messages(&w.agent, "news").is_empty());
+}
+
+#[test]
+fn a_deadline_ends_a_wait_and_an_edit_moves_it() {
+    let w = W::start();
+    w.lookout.run(&["set", &w.agent.id, "x", "--until", "2020-01-01T00:00:00Z"]).exits(2).stderr.has("has passed");
+    let goal = w.set(&["--check", "exit 75", "--until", "5s"]);
+    w.lookout.ends(&goal, "limited").because("deadline");
+    w.lookout.run(&["show", &goal]).ok().stdout.has("lookout edit g1 --until");
+    w.lookout.run(&["resume", &goal]).refused().has("--until");
+    w.lookout.run(&["edit", &goal, "--until", "1h"]).ok();
+    w.lookout.run(&["resume", &goal]).ok();
+    w.lookout.reaches(&goal, "waiting");
+}
+
+#[test]
+fn a_silent_turn_is_interrupted_and_the_goal_carries_on() {
+    let w = W::start();
+    let goal = w.set_busy(&["--check", "false", "--max-silence", "200ms"]);
+    w.host.interrupted(&w.agent);
+    w.turn().has("the tests pass");
+    w.lookout.show(&goal).with("max_silence_ms", 200);
+}

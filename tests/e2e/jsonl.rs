@@ -213,3 +213,42 @@ fn a_host_that_cannot_be_read_affects_only_itself() {
     w.lookout.ends(&goal, "met");
     wait_until("a word on the bad host", || w.lookout.log().contains("not-a-file"));
 }
+
+#[test]
+fn a_goal_waits_while_its_log_cannot_be_read() {
+    let w = W::start();
+    let goal = w.set_busy(&["--check", "true"]);
+    let kept = w.scratch.path("kept");
+    fs::rename(&w.host.events, &kept).unwrap();
+    fs::create_dir(&w.host.events).unwrap();
+    w.lookout.reaches(&goal, "waiting");
+    fs::remove_dir(&w.host.events).unwrap();
+    fs::rename(&kept, &w.host.events).unwrap();
+    w.reply("Done.");
+    w.lookout.ends(&goal, "met").with("turns", 1);
+}
+
+#[test]
+fn a_quota_in_a_usage_event_ends_the_goal_at_its_limit() {
+    let w = W::start();
+    let goal = w.set_busy(&["--check", "false", "--max-quota", "80"]);
+    w.host.log_in_turn(&w.agent, "usage", json!({"input_tokens": 1, "quota_percent": 80.5}));
+    w.host.interrupted(&w.agent);
+    w.lookout.ends(&goal, "limited");
+}
+
+#[test]
+fn deliveries_that_hang_hold_up_no_other_agents() {
+    let hang = r#"read -r line; case $line in *frozen*) echo >>hung; sleep 100;; esac"#;
+    let w = delivering(|_| format!(r#"{hang}; printf '%s\n' "$line" >>inbox.jsonl"#));
+    let hung = w.scratch.path("daemon/hung");
+    write(&hung, "");
+    for number in 0..10 {
+        let agent = w.another_agent(&format!("other-{number}"));
+        w.lookout.run(&["set", &agent.id, "it is frozen"]).ok();
+    }
+    wait_until("ten commands to hang", || read(&hung).len() == 10);
+    w.set(&["--check", "false"]);
+    w.turn();
+    assert_eq!(read(&hung).len(), 10, "the others had to time out first");
+}

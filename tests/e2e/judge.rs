@@ -29,7 +29,7 @@ fn the_judge_sees_the_goal_the_reply_and_the_files_and_its_reason_is_passed_on()
     let call = judge.request();
     assert_eq!((&*call.path, &*call.headers["authorization"]), ("/v1/chat/completions", "Bearer made-up"));
     assert_eq!(call.body["model"], "small");
-    assert!([&call.body["max_tokens"], &call.body["max_completion_tokens"]].contains(&&json!(512)), "{}", call.body);
+    assert!([&call.body["max_tokens"], &call.body["max_completion_tokens"]].contains(&&json!(4096)), "{}", call.body);
     call.body.to_string().has("the tests pass").has("it has an example").has("I wrote the guide.").has("guide.md");
     answer(call, r#"{"verdict":"continue","reason":"the example is missing"}"#);
 
@@ -52,16 +52,31 @@ fn fences_prose_and_letter_case_around_a_verdict_are_tolerated() {
 }
 
 #[test]
-fn truncated_failing_and_slow_answers_continue_and_the_third_pauses() {
-    let (w, judge) = with_endpoint("timeout = \"2s\"");
+fn unusable_answers_continue_and_the_third_pauses() {
+    let (w, judge) = with_endpoint("max_tokens = 900\noptions = { reasoning = { effort = \"low\" } }");
     let goal = w.set(&["--judge"]);
     w.work();
-    answer(judge.request(), r#"{"verdict":"do"#);
+    let call = judge.request();
+    assert_eq!((&call.body["max_tokens"], &call.body["reasoning"]), (&json!(900), &json!({"effort": "low"})));
+    answer(call, r#"{"verdict":"do"#);
     w.work();
+    answer(judge.request(), r#"<think>Perhaps {"verdict":"done"}, but"#);
+    w.work();
+    judge.request().respond(403, &json!({"error": {"message": "flagged by moderation"}}));
+    w.lookout.reaches(&goal, "paused").with("turns", 3).because("judge").text("last_error").has("moderation");
+    w.assert_nothing_sent();
+}
+
+#[test]
+fn a_judge_that_is_busy_failing_or_slow_is_asked_again_and_the_agent_is_not() {
+    let (w, judge) = with_endpoint("timeout = \"5s\"");
+    let goal = w.set(&["--judge"]);
+    w.work();
+    judge.request().respond(429, &json!({"error": {"message": "slow down"}}));
     judge.request().respond(500, &json!({"error": {"message": "overloaded"}}));
-    w.work();
     let _never_answered = judge.request();
-    w.lookout.reaches(&goal, "paused").with("turns", 3).because("judge");
+    answer(judge.request(), r#"{"verdict":"done","reason":"fine"}"#);
+    w.lookout.ends(&goal, "met").with("turns", 1);
     w.assert_nothing_sent();
 }
 

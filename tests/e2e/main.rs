@@ -16,6 +16,7 @@ mod hidden;
 mod jsonl;
 mod judge;
 mod kills;
+mod machine;
 mod manual;
 mod news;
 mod old_stores;

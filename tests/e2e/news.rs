@@ -112,12 +112,15 @@ fn six_failed_turns_in_a_row_break_the_goal_and_the_lead_hears_once() {
     let (task, goal) = task_with_goal(&w, "fix", &["--check", "false"]);
     // The daemon starts each of these turns by itself, which spares the test the backoff.
     w.lookout.stop();
+    // A turn that fails before it has done anything is an outage, so each of these calls a tool first.
     for _ in 0..5 {
+        w.host.spend(&task, 0);
         w.host.fail(&task, Failure::Overloaded);
         w.host.prompt(&task, "try again");
     }
     w.lookout.start();
     w.lookout.show(&goal).with("status", "active");
+    w.host.spend(&task, 0);
     w.host.fail(&task, Failure::Overloaded);
     w.lookout.ends(&goal, "broken").with("turns", 0);
     assert_eq!(all_news(&w).len(), 1);

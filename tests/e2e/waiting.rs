@@ -91,3 +91,18 @@ fn a_lead_whose_task_still_runs_waits_and_is_then_checked_again() {
     w.host.reply(&task, "Helped.");
     w.lookout.ends(&goal, "met").with("turns", 1);
 }
+
+#[test]
+fn an_agent_that_waits_for_its_own_job_gets_no_turn_until_the_result_changes() {
+    let w = W::start();
+    let goal = w.set_busy(&["--check", "cat progress; test -f model", "--poll", "50ms"]);
+    w.lookout.run(&["--as", &w.agent.id, "report", "waiting", "the training job"]).ok().stdout.has("End your turn");
+    w.reply("It runs.");
+    w.lookout.reaches(&goal, "waiting").because("a job of its own").with("note", "the training job");
+    w.assert_nothing_sent();
+    lookout_tests::write(w.agent.folder.join("progress"), "out of memory");
+    w.turn();
+    w.reply("GOAL WAITING: a smaller job");
+    lookout_tests::write(w.agent.folder.join("model"), "");
+    w.lookout.ends(&goal, "met").with("turns", 2);
+}

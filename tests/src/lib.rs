@@ -4,6 +4,7 @@
 //! is an order of statements and no test waits for a fixed time.
 
 mod agent;
+mod chat;
 mod clients;
 mod codex;
 mod expect;

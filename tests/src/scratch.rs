@@ -62,6 +62,8 @@ impl Scratch {
         let mut command = Command::new(program);
         command.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", &home).current_dir(home);
         command.env("XDG_RUNTIME_DIR", self.short.path());
+        // Otherwise a service with an open goal would ask the real system not to sleep.
+        command.env("DBUS_SYSTEM_BUS_ADDRESS", format!("unix:path={}", self.short_path("no-bus").display()));
         command
     }
 }

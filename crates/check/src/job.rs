@@ -52,7 +52,7 @@ pub enum Pipes {
 #[derive(Clone, Debug)]
 pub enum Sandbox {
     None,
-    /// Writes only in the folder and in a private `TMPDIR`, and no sockets.
+    /// Writes only in the folder, a private `TMPDIR`, shared memory and pseudo-terminals, and no sockets.
     Workspace,
     Wrapper(Wrapper),
 }
@@ -103,6 +103,9 @@ pub enum Ending {
 pub enum Error {
     #[error("the folder {} is gone", .0.display())]
     FolderGone(PathBuf),
+    /// The folder may well be there, but its disk or mount gives an error.
+    #[error("the folder {} cannot be read: {}", .0.display(), .1)]
+    FolderFails(PathBuf, io::Error),
     /// The shell exited 127, and its first word names no program.
     #[error("`{0}` is not on the PATH")]
     ProgramMissing(String),
@@ -111,7 +114,7 @@ pub enum Error {
     /// The system forbids user namespaces, or cannot mount these folders. Nothing was run.
     #[error("no overlay can be used: {0}")]
     NoOverlay(String),
-    /// The system refused a process, a pipe or the lock.
+    /// The system refused a process, a pipe or the lock, or was short of something else.
     #[error("{0}")]
     System(String),
 }

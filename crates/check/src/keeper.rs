@@ -5,7 +5,7 @@
 
 use std::{
     collections::HashSet,
-    fs::{self, File, TryLockError},
+    fs::{File, TryLockError},
     io::{self, BufRead, BufReader, Read, Write},
     os::{
         fd::AsFd,
@@ -26,7 +26,7 @@ use nix::{
 use rustix::process::{WaitOptions, wait};
 
 use crate::{
-    Ending, platform,
+    Ending, limits, platform, private_folder,
     wire::{self, Order, Outcome, Refusal, Report},
 };
 
@@ -54,10 +54,12 @@ pub fn keeper_main() -> ExitCode {
         return ExitCode::from(2);
     };
     let report = keep(&socket, &mut order, session).map_or_else(Report::Refused, Report::Ended);
-    // The caller may be dead. If it is not, it removes the folder too.
-    let _ = wire::send(&socket, &report);
-    if let Some(folder) = order.private_tmp {
-        let _ = fs::remove_dir_all(folder);
+    // A caller that lives removes the folder itself.
+    if wire::send(&socket, &report).is_err()
+        && let Some(folder) = order.private_tmp
+        && private_folder::remove(&folder).is_err()
+    {
+        return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS
 }
@@ -76,6 +78,12 @@ fn keep(socket: &UnixStream, order: &mut Order, session: nix::Result<Pid>) -> Re
     let system = |error: io::Error| Refusal::System(format!("cannot set up the keeper: {error}"));
     session.map_err(|errno| system(errno.into()))?;
     platform::become_subreaper().map_err(system)?;
+    if let Some(most) = order.open_files {
+        limits::limit_open_files(most).map_err(system)?;
+    }
+    if order.gives_way {
+        limits::give_way();
+    }
     let _lock = match &order.lock {
         Some(path) => match lock(path, socket, order.timeout.saturating_add(EXTRA_LOCK_WAIT)) {
             Ok(Some(file)) => Some(file),

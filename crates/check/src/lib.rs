@@ -4,11 +4,12 @@
 //! is left when the command exits, when the job is cancelled, or when the caller dies. A program that uses it or
 //! [`feed`] must therefore call [`keeper_main`] when its first argument is [`KEEPER_ARG`].
 //!
-//! Every call blocks.
+//! Every call blocks. [`on_thread`] runs such a call for a caller that must not.
 
 mod cancel;
 mod job;
 mod keeper;
+mod limits;
 mod lines;
 mod log;
 mod orphans;
@@ -16,21 +17,28 @@ mod pipes;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
 mod platform;
+mod private_folder;
 mod program;
 mod runner;
 pub mod script;
 mod shell;
+mod shortage;
+mod threads;
 mod wire;
 mod wrapper;
 
 pub use cancel::Cancel;
 pub use job::{Ending, Error, Finished, Isolation, Job, Overlay, Pipes, Sandbox, Wrapper};
 pub use keeper::{KEEPER_ARG, keeper_main};
+pub use limits::raise_open_file_limit;
 pub use lines::Lines;
 pub use log::Log;
 pub use orphans::{adopt_orphans, descends_from_check};
-pub use platform::workspace_sandbox_available;
+pub use platform::{SLEEP_INHIBITOR, workspace_sandbox_available};
+pub use private_folder::PrivateFolder;
 pub use runner::{Standby, feed};
+pub use shortage::Shortage;
+pub use threads::{on_thread, start_runtime, wait_for_threads};
 
 /// The shell where there is no bash. By its full path, because a job's `PATH` may hold folders that an agent can write.
 const SHELL: &str = "/bin/sh";

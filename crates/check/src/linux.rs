@@ -29,9 +29,17 @@ pub(crate) const REAP_TICK: Duration = Duration::from_secs(5);
 pub(crate) const CAN_TRACE_PARENTS: bool = true;
 /// Whether the system's bash can judge the syntax of a script that another bash will run.
 pub(crate) const HAS_RECENT_BASH: bool = true;
+/// The soft limit on open files is raised no further.
+pub(crate) const MAX_OPEN_FILES: u64 = 1 << 16;
+/// Keeps the machine from idle sleep while the command that is appended to it runs.
+pub const SLEEP_INHIBITOR: &[&str] = &["systemd-inhibit", "--what=idle", "--who=lookout", "--why=A goal is open"];
 /// A larger family is stopped in several rounds.
 const MAX_FAMILY: usize = 1 << 16;
 const HARMLESS_DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+/// Test suites use these to drive a program through a terminal.
+const PSEUDO_TERMINALS: [&str; 3] = ["/dev/ptmx", "/dev/pts", "/dev/tty"];
+/// POSIX semaphores are files here, and Python's `multiprocessing` needs them.
+const SHARED_MEMORY: &str = "/dev/shm";
 /// The x32 calls pass the filter's test of the architecture, under numbers of their own.
 const SYSCALL_BASES: &[i64] = if cfg!(target_arch = "x86_64") { &[0, 0x4000_0000] } else { &[0] };
 const SOCKET_TYPE_MASK: u64 = 0xf;
@@ -43,6 +51,14 @@ pub(crate) fn own_program() -> io::Result<PathBuf> {
 
 pub(crate) fn become_subreaper() -> io::Result<()> {
     Ok(prctl::set_child_subreaper(true)?)
+}
+
+/// What niceness alone does not do. Both files may be missing or read-only, and the job runs all the same.
+pub(crate) fn give_way(niceness: i32) {
+    // The out-of-memory killer takes the largest of the processes with this score.
+    let _ = fs::write("/proc/self/oom_score_adj", "1000");
+    // Where each session is scheduled as a group, a process's niceness counts only within its session.
+    let _ = fs::write("/proc/self/autogroup", niceness.to_string());
 }
 
 /// A subreaper without children has no descendants.
@@ -129,13 +145,22 @@ fn limit_writes(writable: &[&Path]) -> Result<(), Box<dyn Error>> {
     for folder in writable {
         ruleset = ruleset.add_rule(PathBeneath::new(PathFd::new(folder)?, granted))?;
     }
-    for device in HARMLESS_DEVICES.iter().filter_map(|path| PathFd::new(path).ok()) {
-        ruleset = ruleset.add_rule(PathBeneath::new(device, AccessFs::WriteFile | AccessFs::Truncate))?;
+    if let Some(folder) = open_if_present(SHARED_MEMORY)? {
+        ruleset = ruleset.add_rule(PathBeneath::new(folder, granted))?;
+    }
+    for path in HARMLESS_DEVICES.into_iter().chain(PSEUDO_TERMINALS) {
+        if let Some(device) = open_if_present(path)? {
+            ruleset = ruleset.add_rule(PathBeneath::new(device, AccessFs::WriteFile | AccessFs::Truncate))?;
+        }
     }
     match ruleset.restrict_self()?.ruleset {
         RulesetStatus::NotEnforced => Err("the kernel did not enforce it".into()),
         RulesetStatus::FullyEnforced | RulesetStatus::PartiallyEnforced => Ok(()),
     }
+}
+
+fn open_if_present(path: &str) -> Result<Option<PathFd>, Box<dyn Error>> {
+    Ok(if Path::new(path).exists() { Some(PathFd::new(path)?) } else { None })
 }
 
 /// Landlock covers only some protocols, and unix sockets only on recent kernels. This holds for all, on every kernel.

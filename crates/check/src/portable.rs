@@ -15,6 +15,10 @@ pub(crate) const REAP_TICK: Duration = Duration::from_millis(10);
 pub(crate) const CAN_TRACE_PARENTS: bool = false;
 /// macOS has bash 3.2, which refuses scripts that a bash from Homebrew runs.
 pub(crate) const HAS_RECENT_BASH: bool = false;
+/// macOS refuses a higher soft limit on open files.
+pub(crate) const MAX_OPEN_FILES: u64 = 10_240;
+/// Keeps the machine from idle sleep while the command that is appended to it runs.
+pub const SLEEP_INHIBITOR: &[&str] = &["caffeinate", "-i"];
 const NO_SANDBOX: &str = "it needs Linux";
 
 pub(crate) fn own_program() -> io::Result<PathBuf> {
@@ -24,6 +28,8 @@ pub(crate) fn own_program() -> io::Result<PathBuf> {
 pub(crate) fn become_subreaper() -> io::Result<()> {
     Ok(())
 }
+
+pub(crate) fn give_way(_niceness: i32) {}
 
 pub(crate) fn outlives_children(shell: Pid) -> bool {
     killpg(shell, None).is_ok()

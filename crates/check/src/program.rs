@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use crate::Shortage;
+
 /// What the shell searches when there is no `PATH`.
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// First words that need no file.
@@ -23,8 +25,15 @@ pub(crate) fn missing(script: &str, path: Option<&str>, folder: &Path, is_bash: 
     let defines_function = words.next().is_some_and(|next| next.starts_with('('));
     let is_found = SHELL_WORDS.split(' ').any(|word| word == name)
         || (is_bash && BASH_WORDS.split(' ').any(|word| word == name))
-        || path.unwrap_or(DEFAULT_PATH).split(':').any(|entry| folder.join(entry).join(name).is_file());
+        || path.unwrap_or(DEFAULT_PATH).split(':').any(|entry| may_be_file(&folder.join(entry).join(name)));
     (is_plain && !defines_function && !is_found).then(|| name.into())
+}
+
+fn may_be_file(path: &Path) -> bool {
+    match path.metadata() {
+        Ok(stat) => stat.is_file(),
+        Err(error) => Shortage::of(&error).is_some(),
+    }
 }
 
 #[cfg(test)]

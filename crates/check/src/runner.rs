@@ -1,17 +1,16 @@
 //! The caller's side of a job: starts the keeper, reads the output as it comes, and waits for the report.
 
 use std::{
-    fs::Permissions,
     io::{self, PipeReader, Read},
     net::Shutdown,
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
         unix::{
-            fs::PermissionsExt,
             net::UnixStream,
             process::{CommandExt, ExitStatusExt},
         },
     },
+    path::Path,
     process::Command,
     time::{Duration, Instant},
 };
@@ -19,11 +18,13 @@ use std::{
 use nix::{
     errno::Errno,
     poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::signal::Signal,
 };
 
 use crate::{
-    Cancel, Ending, Error, Finished, Job, KEEPER_ARG, Lines, SHELL, Sandbox,
+    Cancel, Ending, Error, Finished, Job, KEEPER_ARG, Lines, PrivateFolder, SHELL, Sandbox, Shortage,
     keeper::{EXTRA_LOCK_WAIT, GRACE, MAX_KILL_WAIT},
+    limits,
     orphans::Keeper,
     pipes::MarkerFilter,
     platform, program,
@@ -58,9 +59,7 @@ impl Standby {
 
     /// Runs the job to its end. A job that fails is a [`Finished`]; an [`Error`] means that it could not start.
     pub fn run(self, job: &Job, cancel: &Cancel, on_output: &mut dyn FnMut(&[u8])) -> Result<Finished, Error> {
-        if !job.folder.is_dir() {
-            return Err(Error::FolderGone(job.folder.clone()));
-        }
+        require_folder(&job.folder)?;
         let mut env = job.env.clone();
         env.insert("PWD".into(), job.folder.to_string_lossy().into());
         let launch = Launch::of(job);
@@ -74,12 +73,14 @@ impl Standby {
             lock: job.lock.clone(),
             private_tmp: None,
             isolation: job.isolation.clone(),
+            open_files: limits::usual_open_files(),
+            gives_way: true,
         };
         let (mut private_tmp, mut gate) = (None, None);
         match &job.sandbox {
             Sandbox::None => {}
             Sandbox::Workspace => {
-                let made = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir();
+                let made = PrivateFolder::make_in(&std::env::temp_dir());
                 let tmp = private_tmp.insert(made.map_err(Error::failed_to("make a temporary folder"))?).path();
                 env.insert("TMPDIR".into(), tmp.to_string_lossy().into());
                 order.private_tmp = Some(tmp.into());
@@ -98,6 +99,14 @@ impl Standby {
             None => markers.pass(bytes, on_output),
         })?;
         let has_seen_marker = markers.finish(on_output);
+        if let Err(Refusal::Isolation(why) | Refusal::Sandbox(why) | Refusal::Spawn(why)) = &finished
+            && Shortage::named_in(why).is_some()
+        {
+            return Err(Error::System(why.clone()));
+        }
+        if matches!(finished, Err(Refusal::Spawn(_) | Refusal::Sandbox(_))) {
+            require_folder(&job.folder)?;
+        }
         let needs_overlay = job.isolation.as_ref().is_some_and(|isolation| isolation.overlay.is_some());
         if matches!(finished, Err(Refusal::Isolation(_))) && !needs_overlay {
             // That keeper may be stuck in a namespace that it could not set up, so the job needs a new one.
@@ -105,7 +114,6 @@ impl Standby {
         }
         let mut finished = finished.map_err(|refusal| match refusal {
             Refusal::Isolation(why) => Error::NoOverlay(why),
-            Refusal::Spawn(_) | Refusal::Sandbox(_) if !job.folder.is_dir() => Error::FolderGone(job.folder.clone()),
             Refusal::Spawn(why) if gate.is_some() => Error::Sandbox(why),
             Refusal::Sandbox(why) => Error::Sandbox(why),
             Refusal::Spawn(why) | Refusal::System(why) => Error::System(why),
@@ -113,7 +121,11 @@ impl Standby {
         if let Some(said) = gate.and_then(|gate| gate.refusal()).filter(|_| finished.ending != Ending::Cancelled) {
             let how = describe(finished.ending, job.timeout);
             let what = format!("{} {how} before the check started", order.program);
-            return Err(Error::Sandbox(with_last_words(what, &said)));
+            // `SIGKILL` is how the system ends a process when memory runs out.
+            let may_pass =
+                finished.ending == Ending::Signalled(Signal::SIGKILL as i32) || Shortage::named_in(&said).is_some();
+            let why = with_last_words(what, &said);
+            return Err(if may_pass { Error::System(why) } else { Error::Sandbox(why) });
         }
         let path = job.env.get("PATH").map(String::as_str);
         if finished.ending == Ending::Exited(NOT_FOUND)
@@ -123,6 +135,14 @@ impl Standby {
         }
         finished.hid_verdict = finished.ending == Ending::Exited(0) && (launch.may_hide_verdict || has_seen_marker);
         Ok(finished)
+    }
+}
+
+fn require_folder(folder: &Path) -> Result<(), Error> {
+    match folder.metadata() {
+        Ok(stat) if stat.is_dir() => Ok(()),
+        Err(error) if Shortage::of(&error).is_some() => Err(Error::FolderFails(folder.into(), error)),
+        _ => Err(Error::FolderGone(folder.into())),
     }
 }
 
@@ -138,6 +158,8 @@ pub fn feed(script: &str, stdin: Vec<u8>, timeout: Duration, cancel: &Cancel) ->
         lock: None,
         private_tmp: None,
         isolation: None,
+        open_files: limits::usual_open_files(),
+        gives_way: false,
     };
     let mut output = Tail::<MAX_FED_OUTPUT_BYTES>(Vec::new());
     let finished = Session::start(None, Purpose::Feed)

@@ -27,6 +27,10 @@ pub(crate) struct Order {
     /// Asks for the workspace sandbox, with this as its temporary folder.
     pub(crate) private_tmp: Option<PathBuf>,
     pub(crate) isolation: Option<Isolation>,
+    /// The command's soft limit on open files, if that is not the caller's.
+    pub(crate) open_files: Option<u64>,
+    /// Asks for a lower priority.
+    pub(crate) gives_way: bool,
 }
 
 #[derive(Serialize, Deserialize)]

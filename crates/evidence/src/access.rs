@@ -11,13 +11,14 @@ use std::{
     time::Duration,
 };
 
-use lookout_check::{Cancel, Job, Pipes, Sandbox, Standby};
+use lookout_check::{Cancel, Ending, Job, Pipes, Sandbox, Shortage, Standby};
 use lookout_core::{RoundError, RoundFault};
 use lookout_workspace::walk::DRAFT_PREFIX;
 
-use crate::round::cannot_start;
+use crate::round::{cannot_start, fault_of};
 
 const ANSWERS_WITHIN: Duration = Duration::from_secs(30);
+const MAX_COMPLAINT_BYTES: usize = 4096;
 
 /// `folder` has no symbolic links in it.
 pub fn prove(folder: &Path, sandbox: Sandbox, tag: &str, cancel: &Cancel) -> Result<(), RoundError> {
@@ -33,14 +34,28 @@ pub fn prove(folder: &Path, sandbox: Sandbox, tag: &str, cancel: &Cancel) -> Res
         pipes: Pipes::AsTheShell,
         isolation: None,
     };
-    let ran = Standby::start(Some(tag)).and_then(|keeper| keeper.run(&job, cancel, &mut |_| ()));
+    let mut complaint = Vec::new();
+    let mut listen = |bytes: &[u8]| {
+        complaint.extend_from_slice(bytes);
+        complaint.truncate(MAX_COMPLAINT_BYTES);
+    };
+    let ran = Standby::start(Some(tag)).and_then(|keeper| keeper.run(&job, cancel, &mut listen));
     // The file is looked for from outside, since a sandbox may show its programs a private copy of a folder.
     let removed = fs::remove_file(folder.join(name));
-    ran.map_err(|error| cannot_start(&error))?;
-    removed.map_err(|_| {
-        RoundFault::FolderForbidden.because(format!(
-            "the agent's sandbox cannot write in {}; use a folder inside the agent's own, such as .worktrees/NAME",
-            folder.display()
-        ))
-    })
+    let finished = ran.map_err(|error| cannot_start(&error))?;
+    let Err(error) = removed else { return Ok(()) };
+    let complaint = String::from_utf8_lossy(&complaint);
+    if let Some(shortage) = Shortage::of(&error) {
+        return Err(fault_of(shortage).because(format!("{}: {error}", folder.display())));
+    }
+    if let Some(shortage) = Shortage::named_in(&complaint) {
+        return Err(fault_of(shortage).because(complaint.trim()));
+    }
+    if !matches!(finished.ending, Ending::Exited(_)) {
+        return Err(RoundFault::FolderHangs.because(format!("a write in {} did not finish", folder.display())));
+    }
+    Err(RoundFault::FolderForbidden.because(format!(
+        "the agent's sandbox cannot write in {}; use a folder inside the agent's own, such as .worktrees/NAME",
+        folder.display()
+    )))
 }

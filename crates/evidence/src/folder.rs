@@ -7,7 +7,7 @@ use std::{
 
 use lookout_core::SnapshotResult;
 use lookout_workspace::{
-    Deadline, Index, private,
+    Deadline, Index, private, shortage,
     snapshot::{Recorded, Snapshots},
     walk::{self, Listing, Scope, WALK_TIME},
 };
@@ -58,7 +58,7 @@ impl Look {
 impl<'a> Folder<'a> {
     /// `goal_dir` is where lookout keeps this goal's own files, two levels inside its home.
     pub fn new(path: &Path, goal_dir: &Path, snapshots: &'a Snapshots) -> Self {
-        let root = path.canonicalize().unwrap_or_else(|_| path.into());
+        let root = shortage::ok(path.canonicalize()).unwrap_or_else(|| path.into());
         Self { as_named: path.into(), root, snapshots, goal_dir: goal_dir.into(), is_borrowed: false }
     }
 
@@ -69,7 +69,7 @@ impl<'a> Folder<'a> {
 
     /// The goal's own folder, that of all goals, and lookout's home. Any of them may lie inside a workspace.
     pub(crate) fn own_folders(&self) -> Vec<PathBuf> {
-        self.goal_dir.ancestors().take(3).filter_map(|folder| folder.canonicalize().ok()).collect()
+        self.goal_dir.ancestors().take(3).filter_map(|folder| shortage::ok(folder.canonicalize())).collect()
     }
 
     pub(crate) fn list(&self, is_cancelled: IsCancelled) -> Option<Listing> {
@@ -85,6 +85,9 @@ impl<'a> Folder<'a> {
     /// Lists the folder and takes its snapshot. The index spares reading the files that have not changed.
     pub(crate) fn record(&self, index: Option<&Index>, is_cancelled: IsCancelled) -> Look {
         let Some(mut listing) = self.list(is_cancelled) else {
+            if let Some(noted) = shortage::peek() {
+                return Look { listing: None, snapshot: Err(noted.to_string()) };
+            }
             let why =
                 if self.root.is_dir() { "cannot be listed within 5 s; ignore its large folders" } else { "is gone" };
             return Look { listing: None, snapshot: Err(format!("the folder {} {why}", self.root.display())) };

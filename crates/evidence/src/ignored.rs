@@ -8,7 +8,7 @@ use std::{
 };
 
 use lookout_workspace::{
-    Deadline, content,
+    Deadline, content, shortage,
     walk::{self, Listing, Scope},
 };
 
@@ -57,7 +57,7 @@ pub(crate) fn written(
     let mut recent: Vec<(String, walk::Times)> = Vec::new();
     for ignored in &listing.ignored {
         let (path, relative) = (listing.root.join(ignored), ignored.to_string_lossy());
-        let Ok(stat) = path.symlink_metadata() else { continue };
+        let Some(stat) = shortage::ok(path.symlink_metadata()) else { continue };
         if stat.is_file() {
             recent.push((relative.into(), walk::Times::of(&stat)));
         } else if stat.is_dir() && !is_output(&path, &relative) {

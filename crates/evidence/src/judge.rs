@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lookout_check::Cancel;
+use lookout_check::{Cancel, Shortage, on_thread};
 use lookout_core::{Failure, JudgeAnswer, JudgeFault, JudgePrompt, Spend, text, units};
 use reqwest::{Client, StatusCode, Url, header::RETRY_AFTER};
 use serde_json::{Map, Value, json};
@@ -79,9 +79,10 @@ async fn ask_command(script: String, prompt: &JudgePrompt, timeout: Duration) ->
     let cancel = Cancel::new().map_err(|error| outage(format!("cannot start the command: {error}")))?;
     let _guard = CancelOnDrop(cancel.clone());
     let (input, began) = (format!("{}\n\n{}\n", prompt.instructions, prompt.case).into_bytes(), Instant::now());
-    let fed = tokio::task::spawn_blocking(move || lookout_check::feed(&script, input, timeout, &cancel));
+    let fed = on_thread(move || lookout_check::feed(&script, input, timeout, &cancel));
     let text = fed.await.map_err(outage)?;
-    let text = text.map_err(|why| if began.elapsed() >= timeout { outage(why) } else { JudgeFault::Unusable(why) });
+    let may_pass = |why: &str| began.elapsed() >= timeout || Shortage::named_in(why).is_some();
+    let text = text.map_err(|why| if may_pass(&why) { outage(why) } else { JudgeFault::Unusable(why) });
     Ok(JudgeAnswer { text, spend: Spend::default() })
 }
 
@@ -182,7 +183,7 @@ fn read_retry_after(value: &str) -> Option<Duration> {
 /// Built for each question, off the service's loop: that reads the system's certificates, and most goals have no judge.
 async fn client(url: Url) -> Result<Client, String> {
     let build = move || lookout_http::client(&url).map_err(explain);
-    tokio::task::spawn_blocking(build).await.map_err(|error| error.to_string())?
+    on_thread(build).await.map_err(|error| error.to_string())?
 }
 
 /// The error and its causes, without the URL, which may hold a secret.

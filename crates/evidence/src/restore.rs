@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use lookout_core::SnapshotId;
 use lookout_workspace::{
-    Deadline,
+    Deadline, shortage,
     snapshot::{self, Change, LeftAlone, Snapshot},
 };
 
@@ -58,6 +58,10 @@ impl Folder<'_> {
         let mut restore = self.snapshots.plan_restore(&listing, &present.snapshot, &chosen).map_err(not_begun)?;
         if !choice.dry_run {
             restore.prepare().map_err(not_begun)?;
+        }
+        // The plan may have taken a file that could not be read for one that is missing.
+        if let Some(noted) = shortage::peek() {
+            return Err(not_begun(noted));
         }
         if !choice.dry_run && !restore.changes.is_empty() {
             save_for_undo(&present.id).map_err(not_begun)?;

@@ -1,7 +1,7 @@
 //! Cursors: a host's places in its logs, which the service stores as JSON.
 //!
 //! Each host declares its records in its `stored.rs`. They are part of the store's format, so they hold no type of the
-//! core, and no field has a default.
+//! core. A field has a default only where an older format lacks it.
 
 use std::collections::HashMap;
 
@@ -41,7 +41,16 @@ pub(crate) fn schema<T: JsonSchema>() -> Schema {
 #[cfg(test)]
 #[track_caller]
 pub(crate) fn assert_strict<T: DeserializeOwned + serde::Serialize>(stored: &str) {
-    assert_eq!(serde_json::to_string(&serde_json::from_str::<T>(stored).unwrap()).unwrap(), stored);
+    assert_strict_and_adds::<T>(stored, "");
+}
+
+/// The same for a cursor of an older format. `added` are the fields that it gains, each after a comma.
+#[cfg(test)]
+pub(crate) fn assert_strict_and_adds<T: DeserializeOwned + serde::Serialize>(stored: &str, added: &str) {
+    assert_eq!(
+        serde_json::to_string(&serde_json::from_str::<T>(stored).unwrap()).unwrap(),
+        format!("{}{added}}}", &stored[..stored.len() - 1])
+    );
     let fields: serde_json::Map<String, serde_json::Value> = serde_json::from_str(stored).unwrap();
     for name in fields.keys() {
         let mut others = fields.clone();

@@ -9,7 +9,8 @@ use tokio::{sync::mpsc, task::spawn_local};
 use crate::{Backoff, Cursors, Follow, HostHandle, Link, Permit, Report, handle::Request, port::Port};
 
 const QUEUED_REQUESTS: usize = 1024;
-const RETRIES: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
+/// The longest pause is short, so that work goes on soon after a shortage has ended.
+const RETRIES: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(15));
 
 /// Why a message was not delivered.
 #[derive(Debug)]
@@ -71,7 +72,7 @@ pub(crate) fn start<H: Host>(
 ) -> std::io::Result<HostHandle> {
     let port = Port::new(name, cursors, reports);
     let (requests, mut inbox) = mpsc::channel(QUEUED_REQUESTS);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = lookout_check::start_runtime()?;
     std::thread::Builder::new().name("host".into()).spawn(move || {
         tokio::task::LocalSet::new().block_on(&runtime, async {
             let host = Rc::new(make(port));

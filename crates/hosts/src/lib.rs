@@ -33,6 +33,8 @@ pub mod kind;
 mod lines;
 mod permit;
 mod port;
+mod provider_error;
+mod pulse;
 pub mod setup;
 mod summary;
 mod thin;

@@ -37,6 +37,8 @@ pub(crate) struct Line<'a> {
     pub number: u64,
     /// `None` for a line over [`MAX_LINE_BYTES`].
     pub bytes: Option<&'a [u8]>,
+    /// The place just past what has been read of it.
+    pub end: Position,
 }
 
 impl Position {
@@ -62,10 +64,10 @@ impl Position {
         }
         let Some(complete) = complete else {
             if self.skipping || buffer.len() > MAX_LINE_BYTES + 1 {
-                if !std::mem::replace(&mut self.skipping, true) {
-                    each(Line { number: self.line + 1, bytes: None });
-                }
                 self.offset += buffer.len() as u64;
+                if !std::mem::replace(&mut self.skipping, true) {
+                    each(Line { number: self.line + 1, bytes: None, end: *self });
+                }
             }
             return Ok(more);
         };
@@ -76,7 +78,8 @@ impl Position {
             let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
             self.line += 1;
             if !std::mem::take(&mut self.skipping) && !line.is_empty() {
-                each(Line { number: self.line, bytes: (line.len() <= MAX_LINE_BYTES).then_some(line) });
+                let end = Self { offset: self.offset + complete.min(end + 1) as u64, ..*self };
+                each(Line { number: self.line, bytes: (line.len() <= MAX_LINE_BYTES).then_some(line), end });
             }
             start = end + 1;
         }

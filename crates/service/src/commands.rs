@@ -129,7 +129,7 @@ impl Service {
                 paused: count(Status::Paused),
                 ended: self.store.count_ended_goals()?,
             },
-            checks_running: config.max_parallel.saturating_sub(self.check_slots.available_permits()),
+            checks_running: config.max_parallel.saturating_sub(self.queues.checks.free_slots()),
             outbox: self.engine(Engine::outbox_len),
         })
     }

@@ -117,7 +117,7 @@ impl Connection {
             _ => service.catch_up(&command, &identity).await,
         }
         let caller = if self.is_from_check() { Caller::Check } else { service.caller(&identity).await? };
-        let find = |goal: &str| service.find_goal(goal, &caller, &identity);
+        let find = async |goal: &str| service.find_goal(goal, &caller, &identity).await;
         let goal = match command {
             Command::Status => return self.answer(service.status().await?).await,
             Command::Agents => {
@@ -127,32 +127,34 @@ impl Connection {
             Command::Board => return self.answer(service.board(&caller)?).await,
             Command::Recent { since } => return self.answer(service.recent(&caller, since)?).await,
             Command::Diff { goal, span } => {
-                return self.answer(service.snapshots_of(&require_readable(&caller, find(&goal)?)?, span)?).await;
+                return self.answer(service.snapshots_of(&require_readable(&caller, find(&goal).await?)?, span)?).await;
             }
             Command::Restore { goal, to, dry_run } => {
-                return self.answer(service.restore(&caller, find(&goal)?, to, dry_run).await?).await;
+                return self.answer(service.restore(&caller, find(&goal).await?, to, dry_run).await?).await;
             }
             Command::Events { after, wait } => return self.answer(service.events(&caller, after, wait).await?).await,
-            Command::Watch { goal } => return self.watch(&caller, find(&goal)?.id).await,
+            Command::Watch { goal } => return self.watch(&caller, find(&goal).await?.id).await,
             Command::Stop { .. } | Command::Tell(_) | Command::Attend { .. } => return Ok(()),
-            Command::Show { goal } => service.show(&caller, find(&goal)?.id)?,
+            Command::Show { goal } => service.show(&caller, find(&goal).await?.id)?,
             Command::Set { whom, options, environment } => {
                 service.set(&caller, &identity, whom, *options, environment).await?
             }
             Command::Edit { goal, options, environment } => {
-                service.edit(&caller, find(&goal)?, *options, environment).await?
+                service.edit(&caller, find(&goal).await?, *options, environment).await?
             }
-            Command::Resume { goal, reset_budget } => service.resume(&caller, &find(&goal)?, reset_budget).await?,
+            Command::Resume { goal, reset_budget } => {
+                service.resume(&caller, &find(&goal).await?, reset_budget).await?
+            }
             Command::Pause { goal } => {
-                let id = find(&goal)?.id;
+                let id = find(&goal).await?.id;
                 service.control(&caller, id, |engine, _| engine.pause(&caller, id))?
             }
             Command::Clear { goal } => {
-                let id = find(&goal)?.id;
+                let id = find(&goal).await?.id;
                 service.control(&caller, id, |engine, _| engine.clear(&caller, id))?
             }
             Command::Accept { goal } => {
-                let id = find(&goal)?.id;
+                let id = find(&goal).await?.id;
                 service.control(&caller, id, |engine, _| engine.accept(&caller, id))?
             }
             Command::Report { kind, note } => {

@@ -1,5 +1,6 @@
 //! The service, as a library: it feeds the core with events and commands, saves each step, and carries out its effects.
 
+mod awake;
 mod catch_up;
 mod commands;
 mod config;
@@ -7,14 +8,20 @@ mod connection;
 mod crash;
 mod detached;
 mod effects;
+mod folders;
 mod lock;
+mod log_queue;
 mod lookup;
+mod notify;
+mod own_files;
 mod recorded;
 mod reports;
 mod restore;
 mod retention;
+mod rounds;
 mod serve;
 mod set;
+mod slots;
 mod state;
 mod store;
 mod supervisor;

@@ -4,6 +4,7 @@ use std::{
     fs::{File, OpenOptions, TryLockError},
     io::{Read, Write},
     os::unix::fs::OpenOptionsExt,
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
@@ -12,9 +13,13 @@ use lookout_protocol::{Error, Home, Result};
 /// A service that was just killed holds its lock until the system has torn it down.
 const LOCK_FREED_WITHIN: Duration = Duration::from_millis(300);
 
+pub(crate) fn path(home: &Home) -> PathBuf {
+    home.lock("service")
+}
+
 /// It is held for as long as the file is open.
 pub(crate) fn take(home: &Home) -> Result<File> {
-    let path = home.lock("service");
+    let path = path(home);
     let cannot = || Error::cannot(format!("lock {}", path.display()));
     let mut file = OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&path).map_err(cannot())?;
     let began = Instant::now();

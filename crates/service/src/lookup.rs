@@ -1,6 +1,9 @@
 //! Finds the caller, the agent and the goal that a request means.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use futures_util::future::join_all;
 use lookout_core::{
@@ -92,8 +95,8 @@ impl Service {
             return Ok(id.clone());
         }
         let agents = self.agents().await;
-        let id =
-            pick(asked, caller, identity, &agents)?.ok_or_else(|| no_such_agent(asked, identity, &agents))?.id.clone();
+        let found = self.pick(asked, caller, identity, &agents).await?;
+        let id = found.ok_or_else(|| no_such_agent(asked, identity, &agents))?.id.clone();
         for _ in 0..FOLLOW_ATTEMPTS {
             if self.follow(&id, Follow::default()).await {
                 break;
@@ -103,7 +106,7 @@ impl Service {
     }
 
     /// A goal's id, or an agent's newest goal. It asks no host, so that a pause never waits for one.
-    pub(crate) fn find_goal(&self, asked: &str, caller: &Caller, identity: &Identity) -> Result<Goal> {
+    pub(crate) async fn find_goal(&self, asked: &str, caller: &Caller, identity: &Identity) -> Result<Goal> {
         if let Ok(id) = asked.parse::<GoalId>()
             && let Some(goal) = self.store.goal(id)?
         {
@@ -121,12 +124,12 @@ impl Service {
         });
         let id = match open {
             Some(id) => id,
-            None => self.newest_goal_of(asked, caller, identity)?,
+            None => self.newest_goal_of(asked, caller, identity).await?,
         };
         self.store.goal(id)?.ok_or_else(|| Refusal::UnknownGoal(id).into())
     }
 
-    fn newest_goal_of(&self, asked: &str, caller: &Caller, identity: &Identity) -> Result<GoalId> {
+    async fn newest_goal_of(&self, asked: &str, caller: &Caller, identity: &Identity) -> Result<GoalId> {
         let mut living: BTreeMap<AgentId, Candidate> =
             self.engine(|engine| engine.candidates().map(|agent| (agent.id.clone(), agent)).collect());
         let mut deleted = Vec::new();
@@ -145,9 +148,9 @@ impl Service {
         let living: Vec<Candidate> = living.into_values().filter(is_meant).collect();
         let is_whole_id = |agent: &&Candidate| agent.id.as_str() == asked || agent.id.local() == asked;
         let pool = if deleted.iter().any(|agent| is_whole_id(&agent)) { &deleted } else { &living };
-        let found = match pick(asked, caller, identity, pool)? {
+        let found = match self.pick(asked, caller, identity, pool).await? {
             Some(agent) => Some(agent),
-            None => pick(asked, caller, identity, &deleted)?,
+            None => self.pick(asked, caller, identity, &deleted).await?,
         };
         found.and_then(|agent| agent.goal).ok_or_else(|| {
             let whose = if asked == "." {
@@ -158,24 +161,31 @@ impl Service {
             Error::Failed(format!("{whose}; `lookout list --all` lists the goals"))
         })
     }
-}
 
-fn pick<'a>(
-    asked: &str,
-    caller: &Caller,
-    identity: &Identity,
-    agents: &'a [Candidate],
-) -> Result<Option<&'a Candidate>> {
-    if asked == "." {
+    async fn pick<'a>(
+        &self,
+        asked: &str,
+        caller: &Caller,
+        identity: &Identity,
+        agents: &'a [Candidate],
+    ) -> Result<Option<&'a Candidate>> {
+        if asked != "." {
+            return pick_by_name(asked, caller, agents);
+        }
         let here = identity.folder.as_deref().unwrap_or("/".as_ref());
         // A host may know a folder by a symbolic link, where the system gives a client the real path.
+        let folders = agents.iter().filter_map(|agent| agent.folder.as_ref()).map(PathBuf::from).collect();
+        let real_paths = self.folders.real_paths(folders).await;
         let real =
-            |agent: &Candidate| Some(std::fs::canonicalize(agent.folder.as_ref()?).ok()?.to_string_lossy().into());
+            |agent: &Candidate| Some(real_paths.get(Path::new(agent.folder.as_ref()?))?.to_string_lossy().into());
         let resolved: Vec<Candidate> =
             agents.iter().map(|agent| Candidate { folder: real(agent), ..agent.clone() }).collect();
         let found = naming::latest_in(here, &resolved);
-        return Ok(found.and_then(|found| agents.iter().find(|agent| agent.id == found.id)));
+        Ok(found.and_then(|found| agents.iter().find(|agent| agent.id == found.id)))
     }
+}
+
+fn pick_by_name<'a>(asked: &str, caller: &Caller, agents: &'a [Candidate]) -> Result<Option<&'a Candidate>> {
     match naming::matching(asked, caller.agent(), agents)[..] {
         [] => Ok(None),
         [only] => Ok(Some(only)),

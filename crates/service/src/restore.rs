@@ -4,8 +4,10 @@ use std::{
     path::{Path, PathBuf},
     rc::Rc,
     sync::mpsc,
+    time::Duration,
 };
 
+use lookout_check::on_thread;
 use lookout_core::{
     AgentId, AgentState, Caller, Engine, Goal, GoalId, Refusal, RestoreFailure, RoundNumber, SnapshotId,
     naming::Candidate,
@@ -19,12 +21,29 @@ use lookout_protocol::{
     turn::RestorePoint,
     view::{LeftAloneView, RestoreView},
 };
-use lookout_workspace::snapshot::Change;
-use tokio::{sync::oneshot, task::spawn_blocking};
+use lookout_workspace::{shortage, snapshot::Change};
+use tokio::{sync::oneshot, time::sleep};
 
 use crate::{crash, state::Service, store::RestoreMark};
 
 const SHORT_COMMIT_CHARS: usize = 10;
+const RETRY_AFTER_SHORTAGE: Duration = Duration::from_secs(10);
+/// `--keep` then takes a shortage for a failure, which tells a person.
+const MAX_RETRIES: u32 = 30;
+
+/// Why a restore was not done, or not finished.
+#[derive(Debug, thiserror::Error)]
+#[error("{why}")]
+struct NotRestored {
+    why: String,
+    is_shortage: bool,
+}
+
+impl NotRestored {
+    fn for_now(why: impl ToString) -> Self {
+        Self { why: why.to_string(), is_shortage: true }
+    }
+}
 
 impl Service {
     pub(crate) async fn restore(
@@ -61,11 +80,19 @@ impl Service {
     /// Carries out a restore that the core has asked for.
     pub(crate) async fn keep_best(self: Rc<Self>, id: GoalId, round: RoundNumber, snapshot: SnapshotId) {
         let Some(goal) = self.engine(|engine| engine.open_goal(id).cloned()) else { return };
-        let result = match self.agent_at_work(&goal).await {
-            Some(agent) => Err(RestoreFailure::Skipped(format!("{agent} is in a turn in that folder"))),
-            None => {
-                let choice = Choice { snapshot, stands_for: None, dry_run: false };
-                self.restore_files(&goal, choice, |_| Ok(())).await.map_err(RestoreFailure::Failed)
+        let mut retries = 0;
+        let result = loop {
+            if let Some(agent) = self.agent_at_work(&goal).await {
+                break Err(RestoreFailure::Skipped(format!("{agent} is in a turn in that folder")));
+            }
+            let choice = Choice { snapshot: snapshot.clone(), stands_for: None, dry_run: false };
+            match self.restore_files(&goal, choice, |_| Ok(())).await {
+                Err(error) if error.is_shortage && retries < MAX_RETRIES => {
+                    tracing::warn!(goal = %id, "its best files cannot be put back for now: {error}");
+                    retries += 1;
+                    sleep(RETRY_AFTER_SHORTAGE).await;
+                }
+                result => break result.map_err(|error| RestoreFailure::Failed(error.why)),
             }
         };
         // A failure to save is logged by the step, and the restore runs again afterwards.
@@ -92,12 +119,9 @@ impl Service {
         let busy: Vec<(AgentId, PathBuf)> =
             self.agents().await.into_iter().filter(is_busy).filter_map(works_in).collect();
         let folder = PathBuf::from(goal.folder.as_ref()?);
-        let search = move || {
-            let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
-            let folder = real(folder);
-            busy.into_iter().find_map(|(agent, path)| real(path).starts_with(&folder).then_some(agent))
-        };
-        spawn_blocking(search).await.ok()?
+        let paths = busy.iter().map(|(_, path)| path.clone()).chain([folder.clone()]).collect();
+        let real = self.folders.real_paths(paths).await;
+        busy.into_iter().find(|(_, path)| real[path].starts_with(&real[&folder])).map(|(agent, _)| agent)
     }
 
     /// `may_go_on` is asked again at the last moment. If this future is dropped before then, no file changes.
@@ -106,31 +130,36 @@ impl Service {
         goal: &Goal,
         choice: Choice,
         may_go_on: impl Fn(&Engine) -> Result<(), Refusal>,
-    ) -> Result<Restored, String> {
-        let folder = goal.folder.clone().ok_or("the goal's folder is not known")?;
+    ) -> Result<Restored, NotRestored> {
+        let unknown = || NotRestored { why: "the goal's folder is not known".into(), is_shortage: false };
+        let folder = goal.folder.clone().ok_or_else(unknown)?;
+        // A restore that hung would keep all others from running.
+        self.folders.require_answer(Path::new(&folder)).await.map_err(NotRestored::for_now)?;
         let (snapshots, goal_dir) = (self.snapshots.clone(), self.home.goal_folder(goal.id));
         let only_restore = self.restoring.clone().lock_owned().await;
         let (tell_present, present) = oneshot::channel();
         let (answer, answered) = mpsc::channel();
-        let work = spawn_blocking(move || {
+        let work = on_thread(move || {
             let _only_restore = only_restore;
-            Folder::new(Path::new(&folder), &goal_dir, &snapshots).restore(&choice, |present| {
+            let restored = Folder::new(Path::new(&folder), &goal_dir, &snapshots).restore(&choice, |present| {
                 let called_off = || "it was called off".to_owned();
                 tell_present.send(present.to_owned()).map_err(|_| called_off())?;
                 answered.recv().map_err(|_| called_off())?
-            })
+            });
+            restored.map_err(|error| NotRestored { why: error.to_string(), is_shortage: shortage::take().is_some() })
         });
-        if let Ok(present) = present.await {
+        let save_for_undo = async {
+            let Ok(present) = present.await else { return };
             let saved = self.engine(may_go_on).map_err(Error::from);
             let saved =
                 saved.and_then(|()| self.step(|_, extras| extras.restore = Some(RestoreMark::Begun(goal.id, present))));
             crash::point("before-restore");
             // The thread waits for this answer, so it is there to take it.
             let _ = answer.send(saved.map_err(|error| error.to_string()));
-        }
-        let restored = work.await.map_err(|error| error.to_string())?.map_err(|error| error.to_string());
+        };
+        let (restored, ()) = tokio::join!(work, save_for_undo);
         crash::point("after-restore");
-        restored
+        restored.map_err(NotRestored::for_now)?
     }
 }
 

@@ -1,11 +1,13 @@
-//! Removes logs and snapshots once they are too old or too large. Goals and their history stay.
+//! Removes logs and snapshots once they are too old or too large, and scratch folders that a crash left.
+//! Goals and their history stay.
 
-use std::{fs, path::Path, rc::Rc, time::Duration};
+use std::{fs, io, path::Path, rc::Rc, time::Duration};
 
+use lookout_check::{PrivateFolder, on_thread};
 use lookout_core::{Goal, GoalId, Time};
 use lookout_hosts::now;
 use lookout_protocol::{Error, Result};
-use tokio::task::{spawn_blocking, yield_now};
+use tokio::task::yield_now;
 
 use crate::{Store, crash, state::Service};
 
@@ -15,8 +17,12 @@ pub(crate) async fn enforce(service: Rc<Service>) {
     let mut size_after_collection = 0;
     loop {
         let (store, keep) = (service.home.store(), service.config().keep_logs_for);
-        if let Ok(Err(error)) = spawn_blocking(move || crate::store::remove_old_backups(&store, keep)).await {
+        if let Err(error) = on_thread(move || crate::store::remove_old_backups(&store, keep)).await.flatten() {
             tracing::warn!("cannot remove an old backup of the store: {error}");
+        }
+        let logs = service.home.logs();
+        if let Err(error) = on_thread(move || remove_left_scratch(&logs)).await.flatten() {
+            tracing::warn!("cannot look for scratch folders that a crash left: {error}");
         }
         let log_bytes = service.prune_logs().await;
         let room = service.config().keep_log_bytes.saturating_sub(log_bytes);
@@ -34,7 +40,7 @@ impl Service {
         let logs = self.home.logs();
         let mut ended: Vec<(Time, GoalId, u64)> = Vec::new();
         let mut total = 0_u64;
-        for (id, bytes) in spawn_blocking(move || sizes(&logs)).await.unwrap_or_default() {
+        for (id, bytes) in on_thread(move || sizes(&logs)).await.unwrap_or_default() {
             total = total.saturating_add(bytes);
             if self.engine(|engine| engine.open_goal(id).is_none()) {
                 ended.extend(
@@ -57,9 +63,9 @@ impl Service {
                     }
                     fs::remove_dir_all(folder)
                 };
-                match spawn_blocking(remove).await {
-                    Ok(Err(error)) => tracing::warn!(goal = %id, "cannot remove its old logs: {error}"),
-                    _ => total = total.saturating_sub(bytes),
+                match on_thread(remove).await.flatten() {
+                    Err(error) => tracing::warn!(goal = %id, "cannot remove its old logs: {error}"),
+                    Ok(()) => total = total.saturating_sub(bytes),
                 }
             }
         }
@@ -120,8 +126,19 @@ impl Service {
             crash::point("in-collection");
             collection.keep_only(&wanted).map_err(Error::cannot("remove old snapshots"))
         };
-        spawn_blocking(collect).await.map_err(Error::cannot("remove old snapshots"))?
+        on_thread(collect).await.map_err(Error::cannot("remove old snapshots"))?
     }
+}
+
+/// Overlays lie in the goals' own folders, and all others in the system's temporary folder.
+fn remove_left_scratch(logs: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(logs)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            PrivateFolder::sweep(&entry.path())?;
+        }
+    }
+    PrivateFolder::sweep(&std::env::temp_dir())
 }
 
 fn sizes(logs: &Path) -> Vec<(GoalId, u64)> {

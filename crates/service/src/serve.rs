@@ -3,58 +3,56 @@
 //! Everything runs on one thread, and no task holds the state across an await, so a step is never interleaved with
 //! another. Hosts and checks have threads of their own.
 
-use std::{
-    fs::{self, Permissions},
-    os::unix::fs::PermissionsExt,
-    rc::Rc,
-    time::Duration,
-};
+use std::{rc::Rc, time::Duration};
 
+use lookout_check::on_thread;
 use lookout_hosts::now;
 use lookout_protocol::{Error, Home, Result};
 use tokio::{
-    net::UnixListener,
     signal::unix::{SignalKind, signal},
     task::{LocalSet, spawn_local},
 };
 
-use crate::{config::Config, connection, lock, retention, state::Service, store::Store, supervisor};
+use crate::{awake, config::Config, lock, own_files::OwnFiles, retention, state::Service, store::Store, supervisor};
 
 /// A check gets 2 s between TERM and KILL.
 const CHECKS_STOP_WITHIN: Duration = Duration::from_secs(5);
 const TIDY_EVERY: Duration = Duration::from_secs(60);
 const RETRY_STORE_EVERY: Duration = Duration::from_secs(1);
+const LOOK_AFTER_FILES_EVERY: Duration = Duration::from_secs(1);
 
 pub fn serve(home: Home) -> Result<()> {
     let config = Config::load(&home.config)?;
     home.create()?;
-    let _only_service = lock::take(&home)?;
+    let lock = lock::take(&home)?;
     let store = Store::open(&home.store())?;
-    supervisor::start_logging();
+    let own_files = OwnFiles::new(&home, lock)?;
+    let log = supervisor::start_logging().map_err(Error::cannot("start the log"))?;
+    if let Err(error) = lookout_check::raise_open_file_limit() {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
     lookout_check::adopt_orphans().map_err(Error::cannot("become a subreaper"))?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::cannot("start"))?;
-    let served = LocalSet::new().block_on(&runtime, run(home, config, store));
+    let runtime = lookout_check::start_runtime().map_err(Error::cannot("start"))?;
+    let service = Service::new(home, config, store, own_files);
+    let served = LocalSet::new().block_on(&runtime, run(service.clone()));
     // Dropping the tasks has cancelled every check, and this waits for their keepers.
-    runtime.shutdown_timeout(CHECKS_STOP_WITHIN);
+    lookout_check::wait_for_threads(CHECKS_STOP_WITHIN);
+    runtime.shutdown_background();
+    log.wait_until_written();
     served
 }
 
-async fn run(home: Home, config: Config, store: Store) -> Result<()> {
+async fn run(service: Rc<Service>) -> Result<()> {
     let listen = |kind| signal(kind).map_err(Error::cannot("handle signals"));
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
     let mut hangup = listen(SignalKind::hangup())?;
     // A limit on file size then fails the write, as a full disk does, and does not kill the service.
     let _file_too_large = listen(SignalKind::from_raw(nix::sys::signal::Signal::SIGXFSZ as i32))?;
-    let service = Service::new(home, config, store);
+    let mut fatal = service.fatal.subscribe();
     service.attach()?;
-    let socket = service.home.socket();
-    // The lock shows that a socket left here is a dead service's.
-    let _ = fs::remove_file(&socket);
-    let listener = service.home.with_socket(|path| UnixListener::bind(path));
-    let listener =
-        listener.and_then(|listener| fs::set_permissions(&socket, Permissions::from_mode(0o600)).map(|()| listener));
-    let listener = listener.map_err(Error::cannot(format_args!("listen on {}", socket.display())))?;
-    spawn_local(connection::accept(service.clone(), listener));
+    service.listen()?;
+    spawn_local(look_after_files(service.clone()));
+    spawn_local(awake::keep_awake(service.clone()));
     spawn_local(keep_time(service.clone()));
     spawn_local(service.clone().give_up_on_absent_clients());
     spawn_local(tidy(service.clone()));
@@ -71,22 +69,38 @@ async fn run(home: Home, config: Config, store: Store) -> Result<()> {
         tokio::select! {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            _ = hangup.recv() => match Config::load(&service.home.config) {
-                Ok(config) => {
-                    service.reconfigure(config);
-                    tracing::info!("reloaded the config");
-                }
-                Err(error) => tracing::error!("{error}; the old config stays in force"),
-            },
+            _ = fatal.changed() => break,
+            _ = hangup.recv() => drop(spawn_local(reload(service.clone()))),
         }
     }
     supervisor::stopping();
+    service.stop_listening();
+    if let Some(error) = fatal.borrow().clone() {
+        return Err(error);
+    }
     tracing::info!("stopping; open goals carry on when the service runs again");
-    let _ = fs::remove_file(&socket);
     // This saves the work clock. If it cannot, the time since the last step is not counted.
     let _ = service.step(|_, _| ());
     service.detach();
     Ok(())
+}
+
+async fn reload(service: Rc<Service>) {
+    let path = service.home.config.clone();
+    match on_thread(move || Config::load(&path)).await.map_err(Error::cannot("read the config")).flatten() {
+        Ok(config) => {
+            service.reconfigure(config);
+            tracing::info!("reloaded the config");
+        }
+        Err(error) => tracing::error!("{error}; the old config stays in force"),
+    }
+}
+
+async fn look_after_files(service: Rc<Service>) {
+    while service.require_own_files().is_ok() {
+        service.store.erase_secrets_from_log();
+        tokio::time::sleep(LOOK_AFTER_FILES_EVERY).await;
+    }
 }
 
 /// Takes a step at each of the core's deadlines, and gets going again after a failure to save.
@@ -110,6 +124,7 @@ async fn keep_time(service: Rc<Service>) {
 async fn tidy(service: Rc<Service>) {
     loop {
         tokio::time::sleep(TIDY_EVERY).await;
+        service.folders.tidy();
         let watched = service.engine(lookout_core::Engine::watched);
         for (name, host) in service.hosts() {
             host.keep(watched.iter().filter(|agent| agent.host() == name).map(|agent| agent.local().into()).collect());

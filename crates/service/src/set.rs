@@ -1,11 +1,12 @@
 //! `set` and `edit`: the commands that have to look at a folder before the core can take them.
 
 use std::{
+    io::ErrorKind,
     path::{Path, PathBuf},
     rc::Rc,
 };
 
-use lookout_check::script;
+use lookout_check::{Shortage, on_thread, script};
 use lookout_core::{
     AgentId, Caller, CheckSandbox, Goal, GoalId, Options, Refusal, SandboxChoice, Spec, Target,
     environment::Environment, text,
@@ -16,8 +17,7 @@ use lookout_protocol::{
     request::{Identity, SetTarget},
     view::GoalView,
 };
-use lookout_workspace::{glob::Glob, pattern::Patterns};
-use tokio::task::spawn_blocking;
+use lookout_workspace::{glob::Glob, pattern::Patterns, shortage};
 
 use crate::{effects::cancellable, state::Service};
 
@@ -57,7 +57,7 @@ async fn require_syntax(options: &Options, environment: &Environment) -> Result<
     }
     commands.extend(scores.into_iter().filter_map(|(flag, command)| Some((flag, command.clone()?))));
     let variables = environment.variables.clone();
-    let first_error = spawn_blocking(move || {
+    let first_error = on_thread(move || {
         commands.iter().find_map(|(flag, command)| {
             let error = script::syntax_error(command, &variables, None)?;
             let command = text::one_line(command, MAX_QUOTED_BYTES);
@@ -81,12 +81,13 @@ impl Service {
                 "the agent's folder is not known yet, so give --folder {given} in full"
             )));
         }
-        let resolve = move || match path.canonicalize() {
+        let resolve = move |path: &Path| match path.canonicalize() {
             Ok(real) if real.is_dir() => Ok((real, true)),
-            Err(error) if is_upcoming && error.kind() == std::io::ErrorKind::NotFound => Ok((path, false)),
+            Err(error) if is_upcoming && error.kind() == ErrorKind::NotFound => Ok((path.into(), false)),
+            Err(error) if Shortage::of(&error).is_some() => Err(Error::cannot("read --folder")(error)),
             _ => Err(Error::Failed(format!("--folder {} is not a folder; create it first", path.display()))),
         };
-        let (path, exists) = spawn_blocking(resolve).await.map_err(Error::cannot("read --folder"))??;
+        let (path, exists) = self.folders.ask(&path, resolve).await.map_err(Error::cannot("read --folder"))??;
         let text = path
             .to_str()
             .ok_or_else(|| Error::Failed(format!("--folder {given} leads to a path that is not UTF-8")))?;
@@ -120,7 +121,12 @@ impl Service {
     ) -> Result<Option<T>> {
         // The goal may have no number yet, and only the folders above its own matter here.
         let (snapshots, goal_dir) = (self.snapshots.clone(), self.home.goal_folder(GoalId(0)));
-        let looked = spawn_blocking(move || match place.filter(|place| Path::new(&place.path).is_dir()) {
+        let cannot_read = "read the agent's folder";
+        if let Some(place) = &place {
+            self.folders.require_answer(Path::new(&place.path)).await.map_err(Error::cannot(cannot_read))?;
+        }
+        let exists = |place: &Place| shortage::ok(std::fs::metadata(&place.path)).is_some_and(|stat| stat.is_dir());
+        let look = move || match place.filter(exists) {
             Some(Place { path, is_borrowed }) => {
                 let folder = Folder::new(Path::new(&path), &goal_dir, &snapshots);
                 look(&if is_borrowed { folder.borrowed() } else { folder }, &spec).map(Some)
@@ -129,8 +135,14 @@ impl Service {
             None => Err("--protect needs the agent's folder, which is not known or does not exist yet; \
                          set the goal after its first turn"
                 .into()),
-        });
-        looked.await.map_err(Error::cannot("read the agent's folder"))?.map_err(Error::Failed)
+        };
+        let (looked, noted) =
+            on_thread(move || (look(), shortage::take())).await.map_err(Error::cannot(cannot_read))?;
+        // Every later turn would be compared with a start that lacks files.
+        if let Some(noted) = noted {
+            return Err(Error::Failed(format!("cannot store the state of the agent's folder for now: {noted}")));
+        }
+        looked.map_err(Error::Failed)
     }
 
     pub(crate) async fn set(
@@ -193,7 +205,10 @@ impl Service {
     fn environment_for(&self, caller: &Caller, own: Environment) -> Result<Environment> {
         let Some(agent) = caller.agent() else { return Ok(own) };
         let path = self.home.recorded_environment(agent.host());
-        let Ok(recorded) = std::fs::read(&path) else { return Ok(own) };
+        let recorded = match std::fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(own),
+            read => read.map_err(Error::cannot(format_args!("read {}", path.display())))?,
+        };
         serde_json::from_slice(&recorded).map_err(|error| {
             Error::Failed(format!("{} is damaged ({error}); run `lookout setup` again", path.display()))
         })

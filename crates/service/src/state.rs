@@ -15,13 +15,16 @@ use lookout_hosts::{HostHandle, Permit, now, registry};
 use lookout_protocol::{Error, Home, Result};
 use lookout_workspace::snapshot::Snapshots;
 use tokio::{
-    sync::{Mutex, Notify, Semaphore, broadcast, mpsc, oneshot},
+    sync::{Mutex, Notify, broadcast, mpsc, oneshot, watch},
     task::{AbortHandle, spawn_local},
 };
 
 use crate::{
     config::Config,
+    folders::Folders,
+    own_files::OwnFiles,
     reports::QUEUED_REPORTS,
+    slots::Queues,
     store::{Extras, Store},
     thin_clients::ConnectedClients,
 };
@@ -38,7 +41,11 @@ pub(crate) struct Service {
     /// Held by the one restore that may run at a time.
     pub restoring: Arc<Mutex<()>>,
     pub started_at: Time,
-    pub check_slots: Arc<Semaphore>,
+    pub queues: Queues,
+    pub folders: Folders,
+    pub own_files: RefCell<OwnFiles>,
+    /// Why the service has to exit, once it has to.
+    pub fatal: watch::Sender<Option<Error>>,
     pub changes: broadcast::Sender<GoalId>,
     pub stepped: Notify,
     /// Goes up for as long as some host is catching up.
@@ -79,9 +86,12 @@ impl Drop for Work {
 }
 
 impl Service {
-    pub(crate) fn new(home: Home, config: Config, store: Store) -> Rc<Self> {
+    pub(crate) fn new(home: Home, config: Config, store: Store, own_files: OwnFiles) -> Rc<Self> {
         Rc::new(Self {
-            check_slots: Arc::new(Semaphore::new(config.max_parallel)),
+            queues: Queues::new(config.max_parallel),
+            folders: Folders::default(),
+            own_files: own_files.into(),
+            fatal: watch::Sender::new(None),
             snapshots: Arc::new(Snapshots::new(home.snapshots())),
             restoring: Arc::default(),
             home,
@@ -106,10 +116,7 @@ impl Service {
     /// Puts a new config in force. Running checks go on, unless the hosts have changed: then they run again.
     pub(crate) fn reconfigure(self: &Rc<Self>, new: Config) {
         let (old, new) = (self.config.replace(new.into()), self.config());
-        self.check_slots.add_permits(new.max_parallel.saturating_sub(old.max_parallel));
-        let fewer =
-            self.check_slots.clone().acquire_many_owned(old.max_parallel.saturating_sub(new.max_parallel) as u32);
-        spawn_local(async { fewer.await.map(tokio::sync::OwnedSemaphorePermit::forget) });
+        self.queues.checks.resize(old.max_parallel, new.max_parallel);
         self.engine.borrow_mut().configure(new.judge.is_some(), new.notify.is_some());
         if new.hosts != old.hosts && self.fault().is_none() {
             self.detach();
@@ -135,7 +142,9 @@ impl Service {
 
     /// Returns the ids in the outbox.
     fn load(&self) -> Result<HashSet<String>> {
-        let stored = self.store.state()?;
+        let mut stored = self.store.state()?;
+        // The store may be a copy from a backup, whose counter would repeat ids that a host has seen.
+        stored.meta.tag = self.store.new_tag()?;
         let outbox = stored.outbox.iter().map(|message| message.id.clone()).collect();
         let mut engine = Engine::restore(stored, now());
         engine.configure(self.config().judge.is_some(), self.config().notify.is_some());
@@ -165,7 +174,7 @@ impl Service {
             meta.work_clock += Duration::from_millis(1);
             self.store.save(&Step { meta, ..Step::default() }, &Extras::default()).ok()
         };
-        if self.fault().is_some() && can_save().is_some() && self.attach().is_ok() {
+        if self.fault().is_some() && self.require_own_files().is_ok() && can_save().is_some() && self.attach().is_ok() {
             self.fault.take();
             tracing::info!("the store can be written again; carrying on from what it has");
         }
@@ -196,6 +205,7 @@ impl Service {
         if let Some(fault) = self.fault() {
             return Err(not_saved(&fault));
         }
+        self.require_own_files()?;
         let result = self.begin_step(input);
         let (step, extras) = (self.engine.borrow_mut().finish(), self.extras.take());
         for permit in step.dropped.iter().filter_map(|id| self.work.borrow_mut().permits.remove(id)) {

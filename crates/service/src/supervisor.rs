@@ -1,12 +1,14 @@
 //! What systemd hears of the service: its log, its readiness, and that its loop still turns. Elsewhere, only a log.
 
 use std::{
-    io::IsTerminal,
+    io::{self, IsTerminal},
     os::{fd::AsFd, unix::fs::MetadataExt},
 };
 
 use sd_notify::NotifyState;
 use tracing_subscriber::{filter::LevelFilter, layer::SubscriberExt, util::SubscriberInitExt};
+
+use crate::log_queue::LogQueue;
 
 /// The variable is inherited by whatever a service starts, so it counts only if it names this very stream.
 fn logs_to_journal() -> bool {
@@ -15,12 +17,13 @@ fn logs_to_journal() -> bool {
     stderr.is_ok_and(|stream| std::env::var("JOURNAL_STREAM") == Ok(format!("{}:{}", stream.dev(), stream.ino())))
 }
 
-pub(crate) fn start_logging() {
+pub(crate) fn start_logging() -> io::Result<LogQueue> {
+    let queue = LogQueue::start(io::stderr())?;
+    let writer = queue.clone();
     let journal = logs_to_journal().then(tracing_journald::layer).and_then(Result::ok);
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    // A closed or full stderr must not take the service down with it.
     let text = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
+        .with_writer(move || writer.clone())
         .with_target(false)
         .with_ansi(colour)
         .log_internal_errors(false);
@@ -30,6 +33,7 @@ pub(crate) fn start_logging() {
         .with(journal.map(|journal| journal.with_field_prefix(None)))
         .with(text)
         .init();
+    Ok(queue)
 }
 
 fn tell(state: NotifyState<'_>) {

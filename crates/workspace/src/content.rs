@@ -13,6 +13,8 @@ use std::{
 
 use nix::fcntl::OFlag;
 
+use crate::shortage;
+
 /// Two writes this close together may get the same time stamp.
 pub const CLOCK_TICK: Duration = Duration::from_millis(12);
 /// The same, on a file system that keeps no fractions of a second.
@@ -95,13 +97,13 @@ pub(crate) fn combine(first: u64, second: u64) -> u64 {
 pub fn read(path: &Path, limit: u64) -> Option<Vec<u8>> {
     let (file, size) = open(path, limit)?;
     let mut contents = Vec::with_capacity(size as usize + 1);
-    file.take(limit).read_to_end(&mut contents).ok()?;
+    shortage::ok(file.take(limit).read_to_end(&mut contents))?;
     Some(contents)
 }
 
 /// Where a symbolic link points.
 pub(crate) fn link_target(path: &Path) -> Option<Vec<u8>> {
-    Some(fs::read_link(path).ok()?.into_os_string().into_vec())
+    Some(shortage::ok(fs::read_link(path))?.into_os_string().into_vec())
 }
 
 /// The hash of a regular file of at most `limit` bytes, or of where a link points. No file has the hash of a link.
@@ -113,12 +115,17 @@ pub fn hash(path: &Path, limit: u64) -> Option<blake3::Hash> {
 pub(crate) fn hash_file(path: &Path, limit: u64) -> Option<blake3::Hash> {
     let (file, size) = open(path, limit)?;
     // One byte more, so that a file that has grown since is not taken for the same.
-    Some(blake3::Hasher::new().update_reader(file.take(size + 1)).ok()?.finalize())
+    Some(shortage::ok(blake3::Hasher::new().update_reader(file.take(size + 1)))?.finalize())
+}
+
+/// What is in a folder, as far as it can be read.
+pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    shortage::ok(fs::read_dir(folder)).into_iter().flatten().map_while(shortage::ok)
 }
 
 fn open(path: &Path, limit: u64) -> Option<(File, u64)> {
     let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
-    let file = File::options().read(true).custom_flags(flags.bits()).open(path).ok()?;
-    let stat = file.metadata().ok()?;
+    let file = shortage::ok(File::options().read(true).custom_flags(flags.bits()).open(path))?;
+    let stat = shortage::ok(file.metadata())?;
     (stat.is_file() && stat.len() <= limit).then_some((file, stat.len()))
 }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use crate::{
-    content,
+    content, shortage,
     walk::{as_path, prefix_length},
 };
 
@@ -40,7 +40,7 @@ impl Repository {
     /// The checkout whose top is `folder`.
     pub(crate) fn at(folder: &Path) -> Option<Self> {
         let dot_git = folder.join(".git");
-        let git_dir = if dot_git.is_dir() {
+        let git_dir = if shortage::ok(fs::metadata(&dot_git)).is_some_and(|stat| stat.is_dir()) {
             dot_git
         } else {
             folder.join(as_path(read_line(&dot_git)?.strip_prefix(b"gitdir: ")?))
@@ -92,7 +92,7 @@ impl Repository {
         let uses_sha256 = String::from_utf8_lossy(&config).to_lowercase().contains("objectformat = sha256");
         let id_bytes = if uses_sha256 { 32 } else { 20 };
         // With `core.splitIndex`, most entries are in a second file.
-        let files = fs::read_dir(&self.git_dir).into_iter().flatten().map_while(Result::ok);
+        let files = content::entries(&self.git_dir);
         let shared = files.filter(|file| file.file_name().as_bytes().starts_with(b"sharedindex."));
         let mut tracked = Vec::new();
         for path in shared.take(MAX_SHARED_INDEXES).map(|file| file.path()).chain([self.git_dir.join("index")]) {

@@ -10,6 +10,7 @@ use globset::{GlobBuilder, GlobMatcher};
 
 use crate::{
     content::{Deadline, Signature},
+    shortage,
     walk::{self, Scope},
 };
 
@@ -33,9 +34,9 @@ impl Glob {
 
     /// The matching files, each with a number that changes whenever it is written. `None` if the search took too long.
     pub fn find(&self, root: &Path, deadline: Deadline) -> Option<BTreeMap<PathBuf, u64>> {
-        let Ok(start) = root.join(&self.start).canonicalize() else { return Some(BTreeMap::new()) };
+        let Some(start) = shortage::ok(root.join(&self.start).canonicalize()) else { return Some(BTreeMap::new()) };
         let Some(rest) = &self.rest else {
-            let stat = fs::metadata(&start).ok().filter(fs::Metadata::is_file);
+            let stat = shortage::ok(fs::metadata(&start)).filter(fs::Metadata::is_file);
             return Some(stat.map(|stat| (start, Signature::of(&stat, 0).value)).into_iter().collect());
         };
         let listing = walk::list(&start, Scope { with_ignored: true, ..Scope::default() }, deadline)?;

@@ -7,6 +7,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 use crate::{
     content,
     git::Repository,
+    shortage,
     walk::{as_path, prefix_length},
 };
 
@@ -30,7 +31,7 @@ impl Rules {
         let mut rules = Self::default();
         for file in gitconfig_excludes_path().into_iter().chain([repository.exclude_file()]) {
             // People often link these to a file that they keep elsewhere.
-            if let Ok(file) = file.canonicalize() {
+            if let Some(file) = shortage::ok(file.canonicalize()) {
                 rules = rules.with_file(&repository.top, &file);
             }
         }

@@ -8,11 +8,13 @@ mod git;
 pub mod glob;
 mod ignored;
 mod index;
+mod parallel;
 pub mod pattern;
 pub mod private;
 pub mod protect;
 pub mod scratch;
 pub mod secret;
+pub mod shortage;
 pub mod snapshot;
 pub mod walk;
 

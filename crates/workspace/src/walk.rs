@@ -14,12 +14,11 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use rayon::prelude::*;
-
 use crate::{
     content::{self, Deadline, Signature},
     git::Repository,
     ignored::{self, Rules},
+    parallel, shortage,
 };
 
 /// A folder that takes longer to list gives no evidence on its files.
@@ -150,9 +149,10 @@ impl Found {
     }
 }
 
-/// `None` if `root`, a canonical path, cannot be read, or if the deadline or [`MAX_ENTRIES`] is passed.
+/// `None` if `root`, a canonical path, cannot be read, if the deadline or [`MAX_ENTRIES`] is passed, or if a
+/// [`shortage`] may have hidden files.
 pub fn list(root: &Path, scope: Scope, deadline: Deadline) -> Option<Listing> {
-    fs::read_dir(root).ok()?;
+    shortage::ok(fs::read_dir(root))?;
     let (repository, rules) = if scope.with_ignored { Default::default() } else { ignored::around(root) };
     let head = repository.as_ref().and_then(Repository::head);
     let top = Folder { path: root.into(), rules, repository: repository.map(Arc::new), is_ignored: false };
@@ -161,6 +161,9 @@ pub fn list(root: &Path, scope: Scope, deadline: Deadline) -> Option<Listing> {
     let others = whole.ignored_repositories.into_iter().map(Folder::outside_any_repository).collect();
     if let Some(others) = Walk::new(root, scope, deadline.at_most(IGNORED_REPOSITORIES_TIME)).read_tree(others) {
         whole.files.extend(others.files.into_iter().map(|file| Found { in_ignored_repository: true, ..file }));
+    }
+    if shortage::peek().is_some() {
+        return None;
     }
     whole.files.sort_unstable_by_key(|file| file.key);
     whole.picked.sort();
@@ -219,8 +222,8 @@ impl<'a> Walk<'a> {
         let mut whole = Part { folders, ..Part::default() };
         while !whole.folders.is_empty() {
             let level = std::mem::take(&mut whole.folders);
-            let parts: Vec<Part> = level.into_par_iter().map(|folder| self.read(folder)).collect::<Option<_>>()?;
-            for part in parts {
+            let parts: Option<Vec<Part>> = parallel::map(level, |folder| self.read(folder));
+            for part in parts? {
                 whole.files.extend(part.files);
                 whole.picked.extend(part.picked);
                 whole.ignored.extend(part.ignored);
@@ -235,7 +238,7 @@ impl<'a> Walk<'a> {
     /// What is directly in a folder. One that cannot be read is empty.
     fn read(&self, mut folder: Folder) -> Option<Part> {
         let mut entries = Vec::new();
-        for entry in fs::read_dir(&folder.path).into_iter().flatten().map_while(Result::ok) {
+        for entry in content::entries(&folder.path) {
             self.keep_going(entries.len())?;
             entries.push((entry.file_name(), entry));
         }
@@ -267,7 +270,7 @@ impl<'a> Walk<'a> {
             self.keep_going(done)?;
             path.truncate(folder_length);
             path.extend_from_slice(name.as_bytes());
-            match entry.file_type() {
+            match entry.file_type().inspect_err(shortage::note_error) {
                 _ if name == ".git" => {}
                 Ok(kind) if kind.is_dir() => self.add_folder(&folder, &path, name == PYTHON_CACHE, &mut part),
                 _ if name.as_bytes().starts_with(DRAFT_PREFIX.as_bytes()) => part.drafts.push(as_path(&path).into()),
@@ -313,7 +316,7 @@ impl<'a> Walk<'a> {
         }
         if !is_listed {
             part.ignored.push(as_path(relative).into());
-        } else if let Ok(stat) = entry.metadata() {
+        } else if let Some(stat) = shortage::ok(entry.metadata()) {
             part.files.push(Found::new(relative, &stat, self.now));
         }
     }
@@ -325,7 +328,7 @@ impl<'a> Walk<'a> {
         if folder.join(".git").exists() {
             found.push(folder.into());
         } else if depth > 0 && !folder.join(CACHE_MARK).exists() {
-            for entry in fs::read_dir(folder).into_iter().flatten().map_while(Result::ok).take(MAX_ENTRIES_SEARCHED) {
+            for entry in content::entries(folder).take(MAX_ENTRIES_SEARCHED) {
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     self.find_repositories(&entry.path(), depth - 1, found);
                 }

@@ -200,3 +200,14 @@ fn the_program_is_taken_from_agent_bin_and_never_from_the_path() {
         assert_eq!(read(w.agent.folder.join("where")), confined);
     }
 }
+
+#[test]
+fn a_spent_budget_interrupts_a_task_that_has_no_goal() {
+    let w: W = W::start();
+    let goal = w.set_busy(&["--check", "false", "--max-tokens", "20k"]);
+    let task = w.host.create_task(&w.agent, "help");
+    w.host.prompt(&task, "help out");
+    w.host.spend(&task, 30_000);
+    w.host.interrupted(&task);
+    w.lookout.ends(&goal, "limited");
+}

@@ -186,3 +186,16 @@ fn a_daemon_that_never_greets_does_not_slow_another_host() {
     assert_commands_are_quick(&w.lookout);
     w.barrier();
 }
+
+#[test]
+fn a_goal_waits_while_its_daemon_is_away_and_outlasts_a_greeting_that_names_no_store() {
+    let w: W = W::start();
+    let goal = w.set_busy(&["--check", "true"]);
+    w.host.stop();
+    w.lookout.reaches(&goal, "waiting");
+    w.host.greet_without_identity();
+    w.host.listen();
+    w.lookout.reaches(&goal, "active");
+    w.reply("Done.");
+    w.lookout.ends(&goal, "met");
+}

@@ -121,7 +121,10 @@ fn claudes_documented_stop_is_held_by_session_and_counts_each_response_once() {
     claude(&desk, "s1", "UserPromptSubmit", json!({}));
     set_here(&desk, &["--check", "test -f done"]);
     assert_eq!(claude(&desk, "s2", "Stop", json!({})).json(), json!({}));
-    assert_eq!(claude(&desk, "s1", "Stop", json!({"background_tasks": [{"id": "t"}]})).json(), json!({}));
+    assert_eq!(
+        claude(&desk, "s1", "Stop", json!({"background_tasks": [{"id": "t", "type": "subagent"}]})).json(),
+        json!({})
+    );
     for output in [5, 20] {
         let usage = json!({"input_tokens": 100, "cache_read_input_tokens": 900, "output_tokens": output});
         append(desk.scratch.path("s1"), format!("{}\n", json!({"message": {"id": "m1", "usage": usage}})));
@@ -143,7 +146,7 @@ fn claudes_documented_failure_waits_and_a_hold_survives_a_killed_service() {
     desk.lookout.start();
     claude(&desk, "s1", "UserPromptSubmit", json!({}));
     set_here(&desk, &["--check", &gate.check]);
-    claude(&desk, "s1", "StopFailure", json!({"error": "rate_limit"}));
+    claude(&desk, "s1", "StopFailure", json!({"error": "rate_limit", "error_details": "usage limit reached"}));
     desk.lookout.show("g1").with("status", "waiting").because("usage limit");
     claude(&desk, "s1", "UserPromptSubmit", json!({}));
     let mut held = claude_hook(&desk, "s1", "Stop", json!({}));
@@ -166,4 +169,20 @@ fn the_check_of_a_session_does_not_follow_its_cd() {
     claude(&desk, "s1", "PreToolUse", moved.clone());
     assert_eq!(claude(&desk, "s1", "Stop", moved).json()["decision"], "block");
     desk.lookout.show("g1").with("folder", desk.project.to_str().unwrap());
+}
+
+#[test]
+fn claudes_sub_agents_count_and_its_stop_is_checked_beside_a_dev_server() {
+    let desk = desk("claude");
+    desk.lookout.start();
+    claude(&desk, "s1", "UserPromptSubmit", json!({"transcript_path": desk.scratch.path("s1.jsonl")}));
+    set_here(&desk, &["--check", "false"]);
+    let response = |id, tokens| format!("{}\n", json!({"message": {"id": id, "usage": {"input_tokens": tokens}}}));
+    write(desk.scratch.path("s1.jsonl"), response("m1", 1));
+    write(desk.scratch.path("s1/subagents/agent-a.jsonl"), response("m1", 1) + &response("m2", 20));
+    write(desk.scratch.path("s1/subagents/workflows/w/agent-b.jsonl"), response("m3", 300));
+    let stop =
+        json!({"transcript_path": desk.scratch.path("s1.jsonl"), "background_tasks": [{"id": "b", "type": "shell"}]});
+    assert_eq!(claude(&desk, "s1", "Stop", stop).json()["decision"], "block");
+    desk.lookout.show("g1").with("tokens", 321);
 }

@@ -108,7 +108,35 @@ fn provider_errors_follow_the_usual_rules() {
     notified(&pi, "g1 is broken");
     pi.send(&json!({"type": "prompt", "message": "/goal resume"}));
     desk.model.refuse(429, "insufficient_quota");
-    desk.lookout.reaches("g1", "waiting").because("usage limit");
+    desk.lookout
+        .until("g1", "out of credit", |goal| goal["status"] == "broken" && goal.text("reason").contains("credit"));
+    pi.send(&json!({"type": "prompt", "message": "/goal resume"}));
+    desk.model.refuse(400, "content_policy_violation");
+    desk.lookout.reaches("g1", "paused").because("safety");
+    pi.send(&json!({"type": "prompt", "message": "/goal resume"}));
+    desk.model.throttle();
+    let waiting = desk.lookout.reaches("g1", "waiting").because("outage");
+    let until: jiff::Timestamp = waiting.text("waiting_until").parse().unwrap();
+    assert!(until.duration_since(jiff::Timestamp::now()).as_mins() > 50, "{until}");
+}
+
+#[test]
+fn the_usage_that_tools_and_extensions_record_counts() {
+    let desk = desk();
+    let extension = r#"export default function (pi) {
+      const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: 0 };
+      const usage = (input) => ({ input, output: 0, cacheRead: 0, cacheWrite: 0, totalTokens: input, cost });
+      pi.registerTool({ name: "nest", label: "Nest", description: "Nest", parameters: { type: "object", properties: {} },
+        async execute() {
+          pi.appendUsage({ kind: "subagent", provider: "mock", model: "m", usage: usage(1000) });
+          return { content: [{ type: "text", text: "ok" }], usage: usage(20000) };
+        } });
+    }"#;
+    write(desk.user(".pi/agent/extensions/nest.js"), extension);
+    let _pi = prompted(&desk, "/goal finish");
+    desk.model.call("nest", json!({}));
+    desk.model.say("GOAL DONE");
+    desk.lookout.ends("g1", "met").with("tokens", 21_220);
 }
 
 #[test]
@@ -168,4 +196,14 @@ fn setup_touches_only_its_own_file() {
     write(&extension, "mine");
     desk.lookout.run(&["setup", "pi"]).refused().has("was not written by lookout");
     assert_eq!(read(&extension), "mine");
+}
+
+#[test]
+fn a_turn_that_streams_is_not_silent() {
+    let desk = desk();
+    let _pi = prompted(&desk, "/goal finish --check 'test -f done' --max-silence 10s");
+    desk.model.request();
+    write(desk.project.join("done"), "");
+    desk.model.say_slowly(std::time::Duration::from_secs(14));
+    assert_eq!(desk.lookout.ends("g1", "met")["turn_log"][0]["status"], "completed");
 }

@@ -109,3 +109,41 @@ fn a_goal_paused_while_codex_is_away_gets_no_turn_when_it_is_back() {
     w.host.launch();
     w.assert_nothing_sent();
 }
+
+#[test]
+fn a_turn_whose_daemon_hangs_is_away_and_not_dead() {
+    let w = W::start();
+    let goal = w.set_busy(&["--check", "test -f work.txt"]);
+    w.host.signal(Signal::SIGSTOP);
+    w.lookout.reaches(&goal, "waiting").because("does not answer");
+    w.host.signal(Signal::SIGCONT);
+    w.lookout.reaches(&goal, "active");
+    w.work();
+    let met = w.lookout.ends(&goal, "met").with("turns", 1);
+    assert_eq!(met["turn_log"].as_array().unwrap().len(), 1, "{met:?}");
+}
+
+#[test]
+fn a_dead_turn_is_found_out_in_a_thread_that_someone_else_has_resumed() {
+    let w = W::start();
+    let goal = w.set_busy(&["--check", "test -f work.txt"]);
+    w.lookout.stop();
+    w.host.kill();
+    w.host.launch();
+    w.host.on_thread("thread/resume", &w.agent);
+    w.lookout.start();
+    w.work().has("the tests pass");
+    w.lookout.ends(&goal, "met");
+}
+
+#[test]
+fn a_thread_whose_provider_the_daemon_does_not_know_goes_to_a_person() {
+    let w = W::start();
+    let provider = json!({"name": "other", "base_url": w.host.model.url(), "wire_api": "responses"});
+    let settings = json!({"modelProvider": "other", "config": {"model_providers": {"other": provider}}});
+    let agent = w.host.create_thread(w.scratch.folder("other"), settings);
+    w.host.kill();
+    w.host.launch();
+    let goal = w.set_on(&agent, &["--check", "false"]).id();
+    w.lookout.ends(&goal, "broken").text("last_error").has("model provider").has("config.toml");
+}

@@ -1,11 +1,14 @@
 //! What only Codex has, against the real `codex app-server`.
 
 mod daemon;
+mod errors;
 mod evidence;
 mod exec;
 mod leads;
+mod logs;
 mod sandbox;
 mod setup;
+mod side_turns;
 mod tasks;
 mod threads;
 

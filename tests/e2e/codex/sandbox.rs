@@ -1,6 +1,8 @@
 //! A check gets no more rights than its agent has.
 
-use lookout_tests::{Agent, Host, MultiAgent, Process, Text, write};
+use lookout_tests::{
+    Agent, Codex, CodexOptions, Host, Lookout, MultiAgent, Process, Scratch, Text, World, read, write,
+};
 use serde_json::json;
 
 use super::{W, delegate, set_up};
@@ -87,4 +89,46 @@ fn a_sandbox_that_cannot_be_enforced_breaks_the_goal_and_is_never_skipped() {
     let goal = w.set_on(&agent, &["--check", WRITES]).id();
     w.lookout.ends(&goal, "broken");
     assert_written(&w, false, false);
+}
+
+#[test]
+fn an_agent_under_a_rule_that_forbids_a_command_cannot_have_a_check_run_unasked() {
+    let w = set_up(MultiAgent::V1);
+    write(w.host.home.join("rules/default.rules"), r#"prefix_rule(pattern=["rm"], decision="forbidden")"#);
+    let agent = w.another_agent("ruled");
+    write(agent.folder.join("keep"), "");
+    w.host.prompt(&agent, "set yourself a goal");
+    w.host.shell(&agent, "rm keep").has("forbids");
+    w.host.call_lookout(&agent, "goal", json!({"action": "set", "done_when": "it is tidy", "check": "rm keep"}));
+    w.host.reply(&agent, "Set.");
+    w.barrier();
+    w.lookout.show(&agent.id).with("status", "paused");
+    assert!(agent.folder.join("keep").exists());
+}
+
+#[test]
+fn a_check_has_the_network_only_under_a_profile_that_limits_no_domains() {
+    const PROFILES: &str = r#"
+        [permissions]
+        open = { extends = ":workspace", network = { enabled = true } }
+        listed = { extends = ":workspace", network = { enabled = true, domains = { "example.invalid" = "allow" } } }
+    "#;
+    let scratch = Scratch::default();
+    let codex = Codex::install(&scratch, CodexOptions::default());
+    let config = codex.home.join("config.toml");
+    let settings =
+        read(&config).replace("sandbox_mode = \"danger-full-access\"", "default_permissions = \":workspace\"");
+    write(&config, settings + PROFILES);
+    codex.launch();
+    let lookout = Lookout::new(&scratch, &codex.config());
+    let w = World::of(scratch, codex, lookout);
+
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let check = format!("bash -c ': </dev/tcp/127.0.0.1/{port}' && exit 7; exit 8");
+    for (profile, result) in [("open", "exited 7"), ("listed", "exited 8")] {
+        let agent = w.host.create_thread(w.scratch.folder(profile), json!({"permissions": profile}));
+        w.set_on(&agent, &["--check", &check]);
+        w.host.turn(&agent).has(result);
+    }
 }

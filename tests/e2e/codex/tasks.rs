@@ -16,6 +16,7 @@ under_both_versions! {
     a_crash_after_a_held_check_gives_one_continuation,
     a_task_whose_turn_fails_keeps_its_goal,
     a_task_inherits_no_goal_from_its_lead_but_spends_its_budget,
+    a_spent_budget_interrupts_the_lead_and_its_tasks,
     a_task_without_a_goal_is_not_held_when_the_service_is_down,
 }
 
@@ -174,4 +175,15 @@ fn a_task_without_a_goal_is_not_held_when_the_service_is_down(version: MultiAgen
     w.lookout.kill();
     w.host.reply(&helper, "Helped.");
     assert!(!w.host.model.is_called_by(&helper));
+}
+
+fn a_spent_budget_interrupts_the_lead_and_its_tasks(version: MultiAgent) {
+    let w = team(version);
+    let goal = w.set(&["--check", "false", "--max-tokens", "20k"]);
+    let task = w.host.spawn(&w.agent, "fix");
+    w.host.wait_for(&w.agent, &task);
+    w.host.spend(&task, 30_000);
+    w.host.interrupted(&task);
+    w.lookout.ends(&goal, "limited");
+    w.host.until_idle(&w.agent);
 }

@@ -167,3 +167,18 @@ fn a_cost_budget_is_refused_because_codex_reports_no_cost() {
     let w = W::start();
     w.lookout.run(&["set", &w.agent.id, "it works", "--max-cost", "5"]).refused().has("cost");
 }
+
+#[test]
+fn plan_mode_pauses_a_goal_and_refuses_a_new_one_until_it_is_left() {
+    let w = W::start();
+    let switch_to = |mode| {
+        let mode = json!({"mode": mode, "settings": {"model": "gpt-5.5"}});
+        w.host.request("thread/settings/update", json!({"threadId": w.agent.local(), "collaborationMode": mode}));
+    };
+    let goal = w.set(&["--check", "exit 75", "--poll", "1h"]);
+    switch_to("plan");
+    w.lookout.reaches(&goal, "paused").because("Plan mode");
+    w.lookout.run(&["set", &w.agent.id, "it works", "--check", "true"]).refused().has("Plan mode");
+    switch_to("default");
+    eventually("resume to be accepted", || w.lookout.run(&["resume", &goal]).status.success().then_some(()));
+}

@@ -1,5 +1,6 @@
 //! What only OpenCode has, against the real `opencode serve --service`.
 
+mod failures;
 mod server;
 mod sessions;
 mod setup;

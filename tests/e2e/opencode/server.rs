@@ -150,3 +150,15 @@ fn a_hung_server_holds_up_neither_a_pause_nor_another_host() {
     w.host.signal(Signal::SIGCONT);
     w.assert_nothing_sent();
 }
+
+#[test]
+fn a_goal_waits_while_its_server_is_away() {
+    let w = W::start();
+    let goal = w.set_busy(&["--check", "test -f done"]);
+    w.host.kill();
+    w.lookout.reaches(&goal, "waiting");
+    w.host.launch();
+    w.lookout.reaches(&goal, "active");
+    w.run_turn("touch done");
+    w.lookout.ends(&goal, "met").with("turns", 1);
+}

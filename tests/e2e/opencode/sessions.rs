@@ -160,3 +160,12 @@ fn the_built_in_goal_pauses_lookouts_and_bars_a_new_one() {
     w.host.post(&w.agent, "command", json!({"name": "goal", "text": "clear"}));
     wait_until("a goal to be accepted", || w.lookout.run(&["set", &w.agent.id, "another"]).status.success());
 }
+
+#[test]
+fn a_turn_that_streams_is_not_silent() {
+    let w = W::start();
+    let goal = w.set_busy(&["--check", "true", "--max-silence", "10s"]);
+    w.host.model.say_slowly(&w.agent, std::time::Duration::from_secs(14));
+    w.lookout.ends(&goal, "met");
+    assert_eq!(w.host.endings(&w.agent), ["succeeded"]);
+}

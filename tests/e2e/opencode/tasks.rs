@@ -171,3 +171,13 @@ fn a_leads_budget_includes_its_tasks() {
     w.reply("Done.");
     w.lookout.ends(&goal, "met").with("turns", 1).with("tokens", 4 * TOKENS_PER_CALL).with("cost_usd", 0.28);
 }
+
+#[test]
+fn a_spent_budget_interrupts_a_background_task() {
+    let w = set_up(json!({}));
+    let goal = w.set_busy(&["--check", "false", "--max-tokens", "20k"]);
+    let task = w.host.spawn(&w.agent, "help", BACKGROUND);
+    w.host.spend(&task, 30_000);
+    w.host.interrupted(&task);
+    w.lookout.ends(&goal, "limited");
+}

@@ -1,10 +1,13 @@
 //! A scripted model for one conversation, in the chat-completions format or in Gemini's, whichever it is called in.
 
-use std::cell::{Cell, RefCell};
+use std::{
+    cell::{Cell, RefCell},
+    time::Duration,
+};
 
 use serde_json::{Value, json};
 
-use crate::{Exchange, Server, eventually};
+use crate::{Exchange, Server, chat::stream_slowly, eventually};
 
 /// Each call stays open until the test answers it, and uses 100 new tokens and 10 of output.
 pub struct SoloModel {
@@ -62,6 +65,20 @@ impl SoloModel {
     #[track_caller]
     pub fn refuse(&self, status: u16, message: &str) {
         self.take().respond(status, &json!({"error": {"message": message}}));
+    }
+
+    /// Takes this long over an answer, and streams all the while.
+    #[track_caller]
+    pub fn say_slowly(&self, length: Duration) {
+        stream_slowly(&self.take(), length);
+    }
+
+    /// Refuses the call for a rate limit that lifts in an hour.
+    #[track_caller]
+    pub fn throttle(&self) {
+        let head = "Content-Type: application/json\r\nConnection: close\r\nRetry-After: 3600";
+        let body = json!({"error": {"message": "slow down"}});
+        self.take().send(&format!("HTTP/1.1 429 Scripted\r\n{head}\r\n\r\n{body}"));
     }
 
     #[track_caller]

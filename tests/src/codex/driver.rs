@@ -115,7 +115,8 @@ impl Codex {
         self.events(agent, "task_started").pop().expect("a turn")["turn_id"].clone()
     }
 
-    fn events(&self, agent: &Agent, kind: &str) -> Vec<Value> {
+    /// The payloads of this type in the thread's log.
+    pub fn events(&self, agent: &Agent, kind: &str) -> Vec<Value> {
         let payloads = self.records(agent).into_iter().map(|mut record| record["payload"].take());
         payloads.filter(|payload| payload["type"] == kind).collect()
     }

@@ -37,7 +37,7 @@ impl Model {
         Self { server: Server::start(), open: RefCell::default(), last_id: Cell::new(0) }
     }
 
-    pub(super) fn url(&self) -> String {
+    pub fn url(&self) -> String {
         self.server.url()
     }
 
@@ -95,6 +95,23 @@ impl Model {
             }
         };
         self.take(agent).respond(status, &json!({"error": error}));
+    }
+
+    /// Refuses a call with this status and this `error` object.
+    #[track_caller]
+    pub fn refuse_with(&self, agent: &Agent, status: u16, error: &Value) {
+        self.take(agent).respond(status, &json!({"error": error}));
+    }
+
+    /// Answers a call, with the headers that say how full a plan's weekly window is.
+    #[track_caller]
+    pub fn answer_at_quota(&self, agent: &Agent, reply: &Reply, percent: f64) {
+        let call = self.take(agent);
+        call.send(&format!(
+            "HTTP/1.1 200 Scripted\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\
+             x-codex-secondary-used-percent: {percent}\r\nx-codex-secondary-window-minutes: 10080\r\n\r\n"
+        ));
+        finish_stream(&call, self.last_id.replace(self.last_id.get() + 1), reply);
     }
 
     fn position(&self, agent: &Agent) -> Option<usize> {
@@ -166,6 +183,11 @@ impl Request {
     /// The newest message that the model did not write itself.
     pub fn prompt(&self) -> String {
         self.foreign_items().rev().find_map(|item| item.get("content")).map(plain).unwrap_or_default()
+    }
+
+    /// Whether the last thing that the model was sent is a tool's result.
+    pub fn follows_tool_call(&self) -> bool {
+        self.foreign_items().next_back().is_some_and(|item| item.get("output").is_some())
     }
 
     pub fn tool_output(&self) -> String {

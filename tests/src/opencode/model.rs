@@ -1,12 +1,17 @@
 //! A scripted stand-in for a chat-completions API. Each call stays open until the test answers it.
 
-use std::cell::{Cell, RefCell};
+use std::{
+    cell::{Cell, RefCell},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    Agent, CACHED_TOKENS_PER_CALL, Exchange, Failure, Server, eventually,
+    Agent, CACHED_TOKENS_PER_CALL, Exchange, Failure, Server,
+    chat::stream_slowly,
+    eventually,
     host::{INPUT_TOKENS, OUTPUT_TOKENS},
 };
 
@@ -81,12 +86,30 @@ impl ChatModel {
             Failure::RevokedLogin => (401, "the login was revoked", String::new()),
             Failure::UsageLimit { resets } => {
                 let seconds = resets.duration_since(Timestamp::now()).as_secs().max(0);
-                (429, "insufficient_quota", format!("Retry-After: {seconds}\r\n"))
+                (429, "usage limit reached", format!("Retry-After: {seconds}\r\n"))
             }
         };
-        let head = format!("Content-Type: application/json\r\nConnection: close\r\nX-Should-Retry: false\r\n{wait}");
-        let body = json!({"error": {"message": message}});
+        self.refuse_with(agent, status, &json!({"message": message}), &wait);
+    }
+
+    /// Each of `headers` ends in CRLF.
+    #[track_caller]
+    pub fn refuse_with(&self, agent: &Agent, status: u16, error: &Value, headers: &str) {
+        let head = format!("Content-Type: application/json\r\nConnection: close\r\nX-Should-Retry: false\r\n{headers}");
+        let body = json!({"error": error});
         self.take(agent).send(&format!("HTTP/1.1 {status} Scripted\r\n{head}\r\n{body}"));
+    }
+
+    /// Takes this long over an answer, and streams all the while.
+    #[track_caller]
+    pub fn say_slowly(&self, agent: &Agent, length: Duration) {
+        stream_slowly(&self.take(agent), length);
+    }
+
+    /// The provider's filter stops an answer that has begun.
+    #[track_caller]
+    pub fn filter(&self, agent: &Agent) {
+        self.answer(agent, json!({"role": "assistant", "content": "Here is"}), "content_filter", 0);
     }
 
     #[track_caller]

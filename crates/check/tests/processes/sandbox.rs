@@ -12,7 +12,12 @@ use lookout_check::{Ending, Job, Sandbox, workspace_sandbox_available};
 
 use crate::{job, run};
 
-crate::tests![the_sandbox_allows_ordinary_work, the_sandbox_denies_writes_elsewhere, the_sandbox_denies_sockets];
+crate::tests![
+    the_sandbox_allows_ordinary_work,
+    the_sandbox_allows_shared_memory_and_terminals,
+    the_sandbox_denies_writes_elsewhere,
+    the_sandbox_denies_sockets
+];
 
 fn confined(job: &Job) -> Job {
     Job { sandbox: Sandbox::Workspace, ..job.clone() }
@@ -25,6 +30,13 @@ fn the_sandbox_allows_ordinary_work() {
     let (finished, tmp) = run(&confined(&job));
     assert_eq!(finished.ending, Ending::Exited(0), "{tmp}");
     assert!(tmp.starts_with('/') && !Path::new(&tmp).exists());
+}
+
+fn the_sandbox_allows_shared_memory_and_terminals() {
+    // util-linux's `script` opens both ends of a new terminal.
+    let (job, _folder) = job("set -e; rm $(mktemp -p /dev/shm); script -qec 'echo seen > /dev/tty' /dev/null");
+    let (finished, output) = run(&confined(&job));
+    assert_eq!((finished.ending, output.trim()), (Ending::Exited(0), "seen"));
 }
 
 fn the_sandbox_denies_writes_elsewhere() {

@@ -2,7 +2,7 @@
 
 use super::{Engine, Reading, outbox::MAX_MESSAGES_FOR_UPDATES};
 use crate::{
-    AgentId, Body, Event, Failure, Message, News, Outcome, Profile, Spend, Time, TurnId,
+    AgentId, Body, Event, Failure, Message, Money, News, Outcome, Profile, Spend, Time, Tokens, TurnId,
     agent::{Halt, Turn},
     goal::{FirstCheck, LastTurn},
     naming, news,
@@ -267,7 +267,8 @@ impl Engine {
             }
             agent.calls = agent.calls.saturating_add(1);
             if let Some(running) = &mut agent.turn {
-                running.was_charged |= spend != Spend::default();
+                running.was_charged |=
+                    spend.tokens + spend.cached_tokens > Tokens(0) || spend.cost > Some(Money::default());
             }
         }
         for goal in self.goals_above(id) {

@@ -63,7 +63,7 @@ impl Engine {
         let is_ready = |goal: &Goal| {
             let hook_is_away =
                 self.agent_of(goal).and_then(|agent| agent.hold.as_ref()).is_some_and(|hold| !hold.attached);
-            self.is_current(&goal.host) && !hook_is_away && !self.start_rounds.contains_key(&goal.id)
+            self.sees_agent(goal) && !hook_is_away && !self.start_rounds.contains_key(&goal.id)
         };
         let ready = self.due.iter().copied().filter(|id| self.open_goal(*id).is_some_and(is_ready));
         for id in ready.collect::<Vec<_>>() {
@@ -88,6 +88,11 @@ impl Engine {
                 engine.step.effects.push(Effect::StartRound(plan.into()));
             }
         });
+    }
+
+    /// Otherwise a turn may be running unseen, and no verdict may be given.
+    pub(super) fn sees_agent(&self, goal: &Goal) -> bool {
+        self.is_current(&goal.host) && self.agent_of(goal).is_none_or(|agent| agent.away.is_none())
     }
 
     fn can_run_commands(&self, goal: &Goal) -> bool {
@@ -169,7 +174,7 @@ impl Engine {
         }
         self.with_goal(id, |engine, goal| match result {
             // A newer turn may be in the part of the log that is still unread.
-            _ if !engine.is_current(&goal.host) => engine.enter(goal, Phase::Due),
+            _ if !engine.sees_agent(goal) => engine.enter(goal, Phase::Due),
             Ok(round) => {
                 if goal.rules.shortage.take().is_some() {
                     goal.last_error = None;

@@ -109,7 +109,7 @@ impl Engine {
         self.with_goal(id, |engine, goal| {
             goal.ledger.total.add(answer.spend);
             // A newer turn may be in the part of the log that is still unread.
-            if !engine.is_current(&goal.host) {
+            if !engine.sees_agent(goal) {
                 return engine.enter(goal, Phase::Due);
             }
             let unusable = |text: &str| format!("no verdict in its answer: {}", text::one_line(text, MAX_DETAIL_BYTES));

@@ -217,3 +217,16 @@ fn a_new_result_wakes_the_agent_and_a_pass_meets_the_goal() {
         assert_eq!((w.goal(g).status(), w.continuations().len()), (status, continuations));
     }
 }
+
+#[test]
+fn no_verdict_is_given_while_a_turn_could_run_unseen() {
+    let mut w = World::new();
+    let g = w.checking("solo", checked());
+    w.log("solo", Event::Away(Some("its log cannot be read".into())));
+    w.exits(g, 0);
+    w.expect(g, Waiting, "host is away");
+    assert!(w.rounds.is_empty());
+    w.log("solo", Event::Away(None));
+    w.exits(g, 0);
+    w.expect(g, Met, "exits 0");
+}

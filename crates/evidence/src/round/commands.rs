@@ -7,9 +7,9 @@ use std::{
 
 use lookout_check::{Ending, Job, Lines, Pipes, Standby};
 use lookout_core::{CheckEnd, CheckRun, CheckSummary, RunResult, Runs, Score, StageResult, TestResults};
-use lookout_workspace::{glob::Glob, walk::WALK_TIME};
+use lookout_workspace::{glob::Glob, shortage, walk::WALK_TIME};
 
-use super::{Halt, Runner};
+use super::{FolderIdentity, Halt, Runner};
 use crate::{OutputDigest, ScoreReader, add_results, junit, logs::RoundLog};
 
 /// The files that `--junit` matches, each with a number that changes when it is written.
@@ -103,7 +103,8 @@ impl Runner<'_> {
         if written.is_empty() {
             return Err(format!("the check wrote no file that matches {glob}"));
         }
-        junit::read(&written).map_err(|error| error.to_string())?.ok_or_else(|| format!("{glob} holds no JUnit report"))
+        let tests = junit::read(&written).map_err(|error| error.to_string());
+        tests.inspect_err(|why| shortage::note_complaint(why))?.ok_or_else(|| format!("{glob} holds no JUnit report"))
     }
 
     pub(super) fn measure_score(&mut self) -> Result<StageResult, Halt> {
@@ -139,16 +140,19 @@ impl Runner<'_> {
 
     fn run_job(&mut self, command: &str, job: &Job, on_output: &mut dyn FnMut(&[u8])) -> Result<CheckRun, Halt> {
         let keeper = Standby::start(Some(&self.setting.tag))?;
-        let cancel = self.cancel;
+        let (cancel, heartbeat) = (self.cancel, &self.setting.heartbeat);
         self.has_run_commands = true;
         let log = self.log();
         log.line(&format!("$ {command}"));
         let mut digest = OutputDigest::default();
+        // The keeper may wait as long for the lock as for the command.
+        heartbeat.beat_and_allow(job.timeout.saturating_mul(2));
         let finished = keeper.run(job, cancel, &mut |bytes| {
             log.write(bytes);
             digest.push_bytes(bytes);
             on_output(bytes);
         });
+        heartbeat.beat();
         let finished = finished.inspect_err(|error| log.line(&format!("[lookout: {error}]")))?;
         log.note_ending(&finished);
         let end = match finished.ending {
@@ -157,6 +161,13 @@ impl Runner<'_> {
             Ending::TimedOut => CheckEnd::TimedOut,
             Ending::Cancelled => return Err(Halt::Cancelled),
         };
+        if end == CheckEnd::Exited(0)
+            && let Some(Err(error)) = self.identity.as_ref().map(FolderIdentity::require_same)
+        {
+            self.log().line(&format!("[lookout: {}]", error.detail));
+            return Err(Halt::Failed(error));
+        }
+        let log = self.log();
         Ok(CheckRun {
             index: 0,
             repeat: 0,

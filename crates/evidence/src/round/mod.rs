@@ -3,6 +3,8 @@
 mod commands;
 mod diff;
 mod files;
+mod heartbeat;
+mod identity;
 mod verify;
 mod views;
 
@@ -15,15 +17,16 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use lookout_check::{Cancel, Error, Sandbox};
+use lookout_check::{Cancel, Error, Sandbox, Shortage};
 use lookout_core::{Plan, Round, RoundError, RoundFault, Stage, StageResult};
 use lookout_workspace::{
-    Deadline, Index, private, protect,
+    Deadline, Index, private, protect, shortage,
     snapshot::{Recorded, Snapshots},
     walk::Listing,
 };
 
-pub use self::views::ScratchKind;
+use self::identity::FolderIdentity;
+pub use self::{heartbeat::Heartbeat, views::ScratchKind};
 use crate::{Baseline, Folder, access, comparison::Comparison, logs::RoundLog};
 
 const DOCUMENT: &str = "goal.md";
@@ -41,6 +44,7 @@ pub struct Setting {
     pub snapshots: Arc<Snapshots>,
     pub scratch: ScratchKind,
     pub judge_sees_diff: bool,
+    pub heartbeat: Arc<Heartbeat>,
 }
 
 /// A round that was not cancelled.
@@ -52,7 +56,11 @@ pub struct Done {
 
 /// `None` if cancelled. The next round then sees this one's changes too.
 pub fn run(plan: &Plan, setting: &Setting, cancel: &Cancel) -> Option<Done> {
-    let is_cancelled = || cancel.is_cancelled();
+    // All long work asks this now and then, which shows that it is not stuck.
+    let is_cancelled = || {
+        setting.heartbeat.beat();
+        cancel.is_cancelled()
+    };
     let mut runner = Runner {
         plan,
         setting,
@@ -60,6 +68,7 @@ pub fn run(plan: &Plan, setting: &Setting, cancel: &Cancel) -> Option<Done> {
         is_cancelled: &is_cancelled,
         began: SystemTime::now(),
         folder: plan.folder.as_deref().map(|path| Folder::new(Path::new(path), &setting.goal_dir, &setting.snapshots)),
+        identity: plan.folder.as_deref().map(|path| FolderIdentity::of(Path::new(path))),
         log: None,
         snapshot: None,
         listing: None,
@@ -94,11 +103,28 @@ impl From<Error> for Halt {
 pub(crate) fn cannot_start(error: &Error) -> RoundError {
     let fault = match error {
         Error::FolderGone(_) => RoundFault::FolderGone,
+        Error::FolderFails(..) => RoundFault::FolderHangs,
         Error::ProgramMissing(_) => RoundFault::ProgramMissing,
-        Error::Sandbox(_) => RoundFault::SandboxUnavailable,
-        Error::System(_) | Error::NoOverlay(_) => RoundFault::NoProcess,
+        Error::Sandbox(_) | Error::NoOverlay(_) => RoundFault::SandboxUnavailable,
+        Error::System(_) => RoundFault::NoProcess,
     };
     fault.because(error)
+}
+
+pub(crate) fn fault_of(shortage: Shortage) -> RoundFault {
+    match shortage {
+        Shortage::Resources => RoundFault::NoProcess,
+        Shortage::DiskSpace => RoundFault::OwnFiles,
+        Shortage::FileSystem => RoundFault::FolderHangs,
+    }
+}
+
+/// What was read during a shortage is no evidence, so the round has to run again.
+fn stop_if_short() -> Result<(), Halt> {
+    match shortage::take() {
+        Some(noted) => Err(Halt::Failed(fault_of(noted.shortage).because(noted))),
+        None => Ok(()),
+    }
 }
 
 /// A round that is under way, with what its earlier stages left for later ones.
@@ -109,6 +135,7 @@ struct Runner<'a> {
     is_cancelled: &'a (dyn Fn() -> bool + Sync),
     began: SystemTime,
     folder: Option<Folder<'a>>,
+    identity: Option<FolderIdentity>,
     /// Made when the first command runs.
     log: Option<RoundLog>,
     snapshot: Option<Recorded>,
@@ -146,6 +173,7 @@ impl Runner<'_> {
                 Stage::Unchanged => self.compare_with_base(),
             };
             self.stop_if_cancelled()?;
+            stop_if_short()?;
             round.stages.push(result?);
         }
         self.save_index();
@@ -192,6 +220,6 @@ impl Runner<'_> {
     }
 
     fn stop_if_cancelled(&self) -> Result<(), Halt> {
-        if self.cancel.is_cancelled() { Err(Halt::Cancelled) } else { Ok(()) }
+        if (self.is_cancelled)() { Err(Halt::Cancelled) } else { Ok(()) }
     }
 }

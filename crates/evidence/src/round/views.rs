@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use lookout_check::{Isolation, Job, Overlay, Sandbox};
-use lookout_core::{RunResult, View};
+use lookout_core::{RoundFault, RunResult, View};
 use lookout_workspace::scratch::{Edit, Scratch};
 
-use super::{Halt, Runner};
+use super::{Halt, Runner, stop_if_short};
 
 const COPY_TIME: Duration = Duration::from_secs(120);
 
@@ -45,7 +45,12 @@ impl Runner<'_> {
             match self.run_in(kind, command, edits) {
                 Ok(result) => return Ok(Some(result)),
                 Err(Halt::Cancelled) => return Err(Halt::Cancelled),
+                // A pass must not go unverified for a reason that will be gone in a moment.
+                Err(Halt::Failed(error)) if matches!(error.fault, RoundFault::NoProcess | RoundFault::FolderHangs) => {
+                    return Err(Halt::Failed(error));
+                }
                 Err(Halt::Failed(error)) => {
+                    stop_if_short()?;
                     let what = if kind == ScratchKind::Copy { "a copy" } else { "an overlay" };
                     self.log().line(&format!("[lookout: it cannot run in {what}: {}]", error.detail));
                 }

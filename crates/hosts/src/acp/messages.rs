@@ -144,6 +144,10 @@ impl Answer {
     pub(super) fn is_cancelled(&self) -> bool {
         self.stop_reason.as_deref() == Some("cancelled")
     }
+
+    pub(super) fn is_refusal(&self) -> bool {
+        self.stop_reason.as_deref() == Some("refusal")
+    }
 }
 
 /// The tokens of one turn.
@@ -153,6 +157,7 @@ pub(super) struct Usage {
     pub total_tokens: Option<u64>,
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
+    pub thought_tokens: Option<u64>,
     pub cached_read_tokens: Option<u64>,
     pub cached_write_tokens: Option<u64>,
 }

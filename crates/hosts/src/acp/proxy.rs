@@ -39,6 +39,8 @@ const WINDS_DOWN_WITHIN: Duration = Duration::from_secs(5);
 /// A child of the agent may keep its output open after it has died.
 const LOOK_AT_AGENT_EVERY: Duration = Duration::from_millis(250);
 const OPENS_SESSION: [&str; 4] = ["session/new", "session/load", "session/resume", "session/fork"];
+/// The requests of an agent that only a person answers.
+const ASKS_PERSON: [&str; 2] = ["session/request_permission", "elicitation/create"];
 
 /// A line of `None` is the end of that side's output.
 enum Input {
@@ -54,8 +56,8 @@ struct Proxy {
     inputs: SyncSender<Input>,
     goals_on: bool,
     sessions: HashMap<String, Session>,
-    /// The sessions of the agent's open permission requests, by id.
-    permissions: HashMap<String, String>,
+    /// The sessions of the agent's open questions to the person, by the request's id.
+    questions: HashMap<String, String>,
     has_listed_commands: bool,
 }
 
@@ -89,7 +91,7 @@ pub fn run(home: Home, offline: Offline, agent: &[String]) -> Result<u8> {
         inputs,
         goals_on: false,
         sessions: HashMap::new(),
-        permissions: HashMap::new(),
+        questions: HashMap::new(),
         has_listed_commands: false,
     };
 
@@ -141,6 +143,9 @@ impl Proxy {
         if let Some(session) = self.sessions.get_mut(id) {
             act(session, &mut self.wire);
             session.advance(&mut self.wire);
+            if session.is_over() {
+                self.sessions.remove(id);
+            }
         }
     }
 
@@ -155,7 +160,9 @@ impl Proxy {
     fn editor_said(&mut self, line: Vec<u8>) {
         let message = Message::parse(&line);
         let Some(method) = message.method.as_deref() else {
-            if let Some(session) = self.permissions.remove(&message.id.to_string()) {
+            if let Some(session) = self.questions.remove(&message.id.to_string())
+                && !self.questions.values().any(|other| *other == session)
+            {
                 self.with_session(&session, |session, _| session.awaits_approval(false));
             }
             return self.wire.relay_to_agent(line);
@@ -172,6 +179,9 @@ impl Proxy {
             ("_lody/session/goal", Some(session)) => {
                 let slash = Some(goal::command_in_request(&message.params));
                 return self.prompt(session, Prompt { id: message.id, line, slash });
+            }
+            ("session/delete", Some(session)) if !session.is_empty() => {
+                awaited = Awaited::Deletion { session: session.clone() }
             }
             ("session/cancel" | "session/close", Some(session)) => self.with_session(session, Session::cancel),
             _ => {}
@@ -206,8 +216,10 @@ impl Proxy {
         let message = Message::parse(&line);
         match (message.method.as_deref(), &message.params.session_id, &message.params.update) {
             (None, ..) => return self.agent_answered(&message, &line),
-            (Some("session/request_permission"), Some(session), _) if self.sessions.contains_key(session) => {
-                self.permissions.insert(message.id.to_string(), session.clone());
+            (Some(method), Some(session), _)
+                if ASKS_PERSON.contains(&method) && self.sessions.contains_key(session) =>
+            {
+                self.questions.insert(message.id.to_string(), session.clone());
                 self.with_session(session, |session, _| session.awaits_approval(true));
             }
             (Some("session/update"), Some(session), Some(update)) if self.goals_on => {
@@ -253,7 +265,16 @@ impl Proxy {
                 self.with_session(&id, |session, _| session.opened(folder, is_new));
             }
             Some(Awaited::Turn { session }) => {
-                self.with_session(&session, |session, _| session.turn_ended(answer, line))
+                self.questions.retain(|_, asker| *asker != session);
+                self.with_session(&session, |session, _| session.turn_ended(answer, line));
+            }
+            Some(Awaited::Deletion { session }) if answer.error.is_none() => {
+                // A session that was never loaded here may still have a stored goal.
+                if !self.sessions.contains_key(&session) {
+                    self.sessions.insert(session.clone(), self.connect(&session, None));
+                }
+                self.with_session(&session, Session::deleted);
+                self.wire.relay_to_editor(line);
             }
             _ => self.wire.relay_to_editor(line),
         }

@@ -36,6 +36,7 @@ pub(super) struct Session {
     link: ServiceLink,
     /// False for one that is known only by a goal command.
     is_loaded: bool,
+    is_deleted: bool,
     open: Option<Open>,
     turn: Option<Turn>,
     /// Prompts that wait for the running turn to end.
@@ -76,6 +77,7 @@ impl Session {
             id: id.into(),
             link,
             is_loaded: false,
+            is_deleted: false,
             open: None,
             turn: None,
             queued: VecDeque::new(),
@@ -87,6 +89,7 @@ impl Session {
     }
 
     pub(super) fn opened(&mut self, folder: Option<String>, is_new: bool) {
+        self.is_deleted = false;
         // The editor is owed a snapshot after every load.
         self.published = Value::Null;
         if std::mem::replace(&mut self.is_loaded, true) {
@@ -190,6 +193,7 @@ impl Session {
             UpdateKind::AgentMessageChunk => turn.add_to_reply(update),
             _ => {}
         }
+        self.link.alive();
     }
 
     /// `line` is the text of `answer`.
@@ -202,6 +206,25 @@ impl Session {
         self.reports_usage |= spend.tokens > Tokens(0);
         self.link.report(vec![ClientEvent::Usage(spend), thin::turn_ended(outcome, Some(turn.reply))]);
         open.answer = Some(AgentAnswer { line: line.into(), is_cancelled: answer.result.is_cancelled() });
+    }
+
+    /// The agent has confirmed that the session is deleted.
+    pub(super) fn deleted(&mut self, wire: &mut Wire) {
+        self.is_deleted = true;
+        self.is_loaded = false;
+        self.turn = None;
+        self.drop_queued(wire, |_| true);
+        if let Some(open) = self.open.take() {
+            wire.end_prompt(&open.id, "cancelled");
+        }
+        // This comes first, since any later word of the session would make it known again.
+        self.link.set_takes_input(false);
+        self.link.report(vec![Event::Deleted.into()]);
+    }
+
+    /// It is deleted, and the service has heard so.
+    pub(super) fn is_over(&self) -> bool {
+        self.is_deleted && self.is_settled()
     }
 
     pub(super) fn agent_died(&mut self, wire: &mut Wire) {
@@ -220,7 +243,7 @@ impl Session {
         let asked = update.answer.and_then(|answer| Some((self.asked.pop_front()?, answer)));
         let snapshot = goal::snapshot(self.link.goal());
         // A pressed button waits for a snapshot, even where nothing changed.
-        if snapshot != self.published
+        if (snapshot != self.published && !self.is_deleted)
             || matches!(asked, Some((Asked::Aside(Route::Request | Route::PromptMetadata, _), _)))
         {
             wire.update(

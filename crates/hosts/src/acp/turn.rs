@@ -4,7 +4,7 @@ use lookout_core::{Failure, Outcome, Spend};
 use serde_json::Value;
 
 use super::messages::{Message, SessionUpdate, Usage};
-use crate::{hold, thin};
+use crate::{hold, provider_error, thin};
 
 /// Past this, the middle of a reply is dropped.
 const MAX_REPLY_BYTES: usize = 1024 * 1024;
@@ -45,13 +45,17 @@ impl Turn {
     /// `reports_usage`: an earlier turn of this agent came with token counts.
     pub(super) fn outcome(&self, answer: &Message, reports_usage: bool) -> Outcome {
         let used_nothing = answer.result.usage.is_some_and(|usage| usage.total_tokens == Some(0));
-        if self.interrupted || answer.result.is_cancelled() {
+        if answer.result.is_refusal() {
+            thin::failed(Failure::Safety, "the agent refused to go on")
+        } else if self.interrupted || answer.result.is_cancelled() {
             Outcome::Interrupted
         } else if let Some(error) = &answer.error {
-            thin::failed(&error.to_string())
+            // Each agent puts the cause somewhere else in the error's message or its data.
+            let error = error.to_string();
+            thin::failed(provider_error::classify(&error), &error)
         } else if used_nothing && !self.used_tool && (reports_usage || self.reply.trim().is_empty()) {
             // Some agents end a turn normally when the model has refused the request, with the error for a reply.
-            Outcome::Failed { failure: Failure::Unnamed, message: self.reply.clone() }
+            thin::failed(provider_error::classify(&self.reply), &self.reply)
         } else {
             Outcome::Completed
         }
@@ -60,7 +64,46 @@ impl Turn {
 
 impl Usage {
     pub(super) fn spend(self) -> Spend {
-        let input = thin::sum([self.input_tokens, self.cached_write_tokens, self.cached_read_tokens]);
-        Spend::new(input, self.cached_read_tokens.unwrap_or(0), self.output_tokens.unwrap_or(0), None)
+        let cached = self.cached_read_tokens.unwrap_or(0);
+        // Agents differ in whether the output includes the thoughts. Their total counts nothing twice.
+        let total = self.total_tokens.filter(|total| *total > 0).unwrap_or_else(|| {
+            let input = thin::sum([self.input_tokens, self.cached_write_tokens, self.cached_read_tokens]);
+            thin::sum([Some(input), self.output_tokens, self.thought_tokens])
+        });
+        Spend::new(total, cached, 0, None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn thoughts_count_once() {
+        for usage in [
+            json!({"inputTokens": 100, "outputTokens": 10, "thoughtTokens": 50, "cachedReadTokens": 7}),
+            json!({"inputTokens": 100, "outputTokens": 60, "thoughtTokens": 50, "cachedReadTokens": 7, "totalTokens": 167}),
+        ] {
+            assert_eq!(Usage::deserialize(usage).unwrap().spend(), Spend::new(107, 7, 60, None));
+        }
+    }
+
+    #[test]
+    fn each_failed_answer_has_its_class() {
+        let internal = |data: Value| json!({"error": {"code": -32603, "message": "Internal error", "data": data}});
+        for (answer, expected) in [
+            (json!({"result": {"stopReason": "refusal"}}), Failure::Safety),
+            (json!({"error": {"code": -32000, "message": "Authentication required"}}), Failure::Login),
+            (internal(json!({"codexErrorInfo": "usageLimitExceeded"})), Failure::UsageLimit { retry_at: None }),
+            (internal(json!({"codexErrorInfo": "serverOverloaded"})), Failure::Outage { retry_at: None }),
+            (internal(json!({"codexErrorInfo": "cyberPolicy"})), Failure::Safety),
+            (internal(json!({"errorName": "APIError"})), Failure::Unnamed),
+        ] {
+            let outcome = Turn::default().outcome(&Message::parse(answer.to_string().as_bytes()), false);
+            assert!(matches!(outcome, Outcome::Failed { failure, .. } if failure == expected), "{answer}: {outcome:?}");
+        }
     }
 }

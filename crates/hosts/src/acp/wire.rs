@@ -14,6 +14,7 @@ pub(super) enum Awaited {
     Initialize,
     Session { known_as: Option<String>, folder: Option<String>, alias: String, is_new: bool },
     Turn { session: String },
+    Deletion { session: String },
     Other,
 }
 

@@ -128,11 +128,14 @@ impl Bots {
     pub(super) fn take_listing(&mut self, store: Option<&str>, listed: &[Entry]) -> bool {
         // Within a store no id changes its name, which is the only sign that a daemon without an identity gives.
         let renamed = listed.iter().any(|entry| self.bots.get(&entry.id).is_some_and(|bot| bot.name != entry.name));
-        let is_other = renamed || (self.log.store.is_some() && self.log.store.as_deref() != store);
+        // A greeting that names no store is no proof of another one.
+        let is_other = renamed || self.log.store.as_deref().zip(store).is_some_and(|(old, new)| old != new);
         if is_other {
             self.log = Log::default();
         }
-        self.log.store = store.map(Into::into);
+        if let Some(store) = store {
+            self.log.store = Some(store.into());
+        }
         for id in std::mem::take(&mut self.unreadable) {
             if is_other || listed.iter().all(|entry| entry.id != id) {
                 self.unsaved.insert(id);
@@ -278,6 +281,13 @@ impl Bots {
             outcome = Outcome::Failed { failure: Failure::Unnamed, message };
         }
         self.emit(id, Event::TurnEnded { turn: turn.to_string().into(), outcome, reply });
+    }
+
+    /// For a turn that no longer runs, and whose end the daemon cannot give. If the log still brings it, that counts.
+    pub(super) fn presume_dead(&mut self, id: u64) {
+        let Some(bot) = self.change(id) else { return };
+        bot.running = None;
+        self.emit(id, Event::Idle);
     }
 
     /// The bot, whose cursor is then saved with the next batch.

@@ -1,6 +1,6 @@
 //! One session with a daemon: list its bots, replay its log from the cursor, then follow it until the connection is lost.
 
-use std::{convert::Infallible, path::Path, rc::Rc};
+use std::{convert::Infallible, path::Path, rc::Rc, time::Duration};
 
 use lookout_core::{Outcome, Reading};
 use tokio::{sync::oneshot, time::timeout};
@@ -10,11 +10,13 @@ use super::{
     calls::Calls,
     connection::{ANSWERS_WITHIN, Connection, Lost},
     feed::Feed,
-    wire::{BotEvent, EventKind, Line},
+    wire::{BotEvent, Entry, EventKind, Line},
 };
 use crate::Report;
 
 const MAX_EVENTS_PER_BATCH: usize = 512;
+/// A daemon that hangs keeps its connections open, so only a question shows that it is away.
+const PROBE_EVERY: Duration = Duration::from_secs(15);
 
 impl Daemon {
     pub(super) async fn session(&self) -> Result<Infallible, Lost> {
@@ -71,7 +73,7 @@ impl Daemon {
         self.bots.borrow_mut().keep_only(&remaining);
         self.bots.borrow_mut().start_unlogged_turns(&listed);
         if pruned {
-            self.end_unlogged_turns(calls).await?;
+            self.end_unlogged_turns(calls, &remaining).await?;
         }
         self.report(backlog).await;
         self.bots.borrow_mut().attach();
@@ -85,10 +87,17 @@ impl Daemon {
     }
 
     /// Asks after the turns whose last event may be among the pruned ones.
-    async fn end_unlogged_turns(&self, calls: &Calls) -> Result<(), Lost> {
+    async fn end_unlogged_turns(&self, calls: &Calls, listed: &[Entry]) -> Result<(), Lost> {
         let running = self.bots.borrow().running();
         for (id, name, turn) in running {
             let Some(ending) = calls.ending(&name, turn).await? else { continue };
+            if !ending.is_known() {
+                // Only the listing can prove that such a turn is over.
+                if listed.iter().any(|entry| entry.id == id && entry.running != Some(turn)) {
+                    self.bots.borrow_mut().presume_dead(id);
+                }
+                continue;
+            }
             let reply = calls.reply(&name, &ending, &ending.checkpoint).await?;
             self.bots.borrow_mut().end_turn(id, turn, ending.outcome().unwrap_or_else(Outcome::died), reply);
         }
@@ -125,8 +134,8 @@ impl Daemon {
     async fn answer_syncs(&self, socket: &Path, store: Option<&str>, filtered: bool) -> Result<Infallible, Lost> {
         let mut state = self.state.subscribe();
         loop {
-            // Neither wait can fail: `self` holds the sender.
-            let _ = state.wait_for(|state| state.asked > state.answered).await;
+            // Neither wait can fail: `self` holds the sender. With nobody asking, this look is the probe.
+            let _ = timeout(PROBE_EVERY, state.wait_for(|state| state.asked > state.answered)).await;
             let (asked, reported) = (state.borrow().asked, state.borrow().reported);
             let end = Feed::follow(open_again(socket, store).await?, reported, filtered).await?.end().await?;
             while state.borrow_and_update().reported < end {

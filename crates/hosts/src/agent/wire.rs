@@ -6,7 +6,7 @@ use lookout_core::{Failure, Outcome, Spend, Time, Tokens};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::json::or_default;
+use crate::{json::or_default, provider_error};
 
 /// The events that lookout asks for. Streamed text, which is most of the traffic, is left out.
 pub(super) const KINDS: [&str; 13] = [
@@ -342,6 +342,11 @@ impl Ending {
         Self { error: Some(code), ..Self::default() }
     }
 
+    /// False where the daemon no longer knows the turn, or describes it in an unknown way.
+    pub(super) fn is_known(&self) -> bool {
+        self.status.is_some()
+    }
+
     /// `None` for a steer that was taken in, which was no turn.
     pub(super) fn outcome(&self) -> Option<Outcome> {
         let code = self.error.as_deref();
@@ -351,15 +356,23 @@ impl Ending {
             (Some("interrupted"), Some("process_interrupted" | "daemon_shutdown")) => Outcome::died(),
             (Some("interrupted"), _) => Outcome::Interrupted,
             _ => {
-                let failure = match code {
-                    Some("provider_http_429") => Failure::UsageLimit { retry_at: None },
-                    Some(code) if is_permanent(code) => Failure::Permanent,
-                    _ => Failure::Unnamed,
-                };
                 let words: Vec<&str> = code.into_iter().chain(self.detail.as_deref()).collect();
-                Outcome::Failed { failure, message: words.join(": ") }
+                let message = words.join(": ");
+                Outcome::Failed { failure: classify(code.unwrap_or_default(), &message), message }
             }
         })
+    }
+}
+
+/// `message` holds the code, and with it any HTTP status. Only its words tell a rate limit from an empty account.
+fn classify(code: &str, message: &str) -> Failure {
+    if !code.starts_with("provider_") {
+        return if is_permanent(code) { Failure::Permanent } else { Failure::Unnamed };
+    }
+    match code {
+        "provider_login_expired" | "provider_login_unavailable" | "provider_http_401" => Failure::Login,
+        "provider_unavailable" | "provider_family_mismatch" => Failure::Permanent,
+        _ => provider_error::classify(message),
     }
 }
 
@@ -370,6 +383,30 @@ pub(super) fn is_permanent(code: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_error_has_its_class() {
+        let outage = Failure::Outage { retry_at: None };
+        for (code, detail, expected) in [
+            ("provider_http_429", "", outage),
+            ("provider_http_529", "", outage),
+            ("provider_http_429", "usage_limit_reached", Failure::UsageLimit { retry_at: None }),
+            ("provider_http_429", "insufficient_quota", Failure::NoCredit),
+            ("provider_http_402", "", Failure::NoCredit),
+            ("provider_http_403", "", Failure::Login),
+            ("provider_http_403", "content_policy_violation", Failure::Safety),
+            ("provider_http_404", "model_not_found", Failure::UnknownModel),
+            ("provider_login_expired", "", Failure::Login),
+            ("budget_exhausted", "", Failure::Permanent),
+            ("storage_error", "disk quota exceeded", Failure::Unnamed),
+        ] {
+            let ending = Ending { detail: Some(detail.into()), ..Ending::of_error(code.into()) };
+            assert_eq!(
+                ending.outcome(),
+                Some(Outcome::Failed { failure: expected, message: format!("{code}: {detail}") })
+            );
+        }
+    }
 
     #[test]
     fn no_line_causes_a_panic() {

@@ -1,17 +1,11 @@
-//! What only the daemon can tell: approvals, Codex's own goals, and whether a turn without an end is still running.
+//! What only the daemon can tell: approvals, Codex's own goals, and whether a thread still exists.
 //!
 //! lookout connects only while it needs to. The first client of a daemon gives it its name, and every client keeps
 //! each new sub-agent loaded.
 
-use std::{
-    cell::RefCell,
-    fs::{File, TryLockError},
-    path::PathBuf,
-    rc::Rc,
-    time::Duration,
-};
+use std::{cell::RefCell, path::PathBuf, rc::Rc, time::Duration};
 
-use lookout_core::{Event, Outcome, Profile};
+use lookout_core::{Event, Profile};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tokio::{
@@ -27,11 +21,8 @@ use super::{
 };
 use crate::followed::AgentLog;
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// How long a command or a hook waits for the daemon's word before it goes by the logs alone.
 const ANSWERS_WITHIN: Duration = Duration::from_secs(2);
-/// The daemon's status and its log can disagree for a moment around the start and the end of a turn.
-const SETTLES_WITHIN: Duration = Duration::from_millis(500);
 
 /// The connection to the daemon, while there is one.
 #[derive(Default)]
@@ -48,6 +39,10 @@ impl Daemon {
 
     pub(super) fn program(&self) -> Option<PathBuf> {
         self.rpc.borrow().as_ref()?.program.clone()
+    }
+
+    pub(super) fn too_old(&self) -> Option<String> {
+        self.live()?.too_old.borrow().clone()
     }
 
     pub(super) fn hang_up(&self) {
@@ -127,7 +122,7 @@ impl Codex {
     pub(super) async fn describe(self: &Rc<Self>, id: &str) -> Result<Option<ThreadInfo>, Error> {
         match self.ask("thread/read", json!({"threadId": id})).await {
             Ok(ThreadRead { thread }) => Ok(Some(thread)),
-            Err(error) if error.says("thread not loaded") || error.says("not found") => Ok(None),
+            Err(error) if error.says("thread not loaded") || error.says("thread not found") => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -148,17 +143,18 @@ impl Codex {
 
     async fn ask<T: DeserializeOwned>(self: &Rc<Self>, method: &str, parameters: Value) -> Result<T, Error> {
         let asked = timeout(ANSWERS_WITHIN, async { self.rpc().await?.call(method, parameters).await });
-        asked.await.unwrap_or_else(|_| Err(Error::Unreachable("Codex's daemon does not answer".into())))
+        asked.await.unwrap_or(Err(Error::Silent))
     }
 
     /// Catches up with whatever notifications about a thread were missed.
     pub(super) async fn reconcile(self: &Rc<Self>, id: &str) {
         let Ok(described) = self.describe(id).await else { return };
         let Some(described) = described else {
-            // A thread that has had no turn has no log, and is lost when the daemon unloads it.
             self.threads.with(id, |thread| {
                 thread.reconciled = true;
-                if thread.state.log.as_ref().is_none_or(|log| !log.exists()) && thread.lead().is_none() {
+                // A thread that has had no turn has no log, and is lost when the daemon unloads it. A task may be so
+                // new that it has no log yet.
+                if thread.has_had_log() || thread.lead().is_none() {
                     thread.look_for_log();
                     thread.state.unknown_to_daemon = true;
                 }
@@ -168,12 +164,13 @@ impl Codex {
         self.note_status(id, &described.status);
         self.threads.with(id, |thread| {
             thread.reconciled = true;
+            thread.state.unknown_to_daemon = false;
             if thread.state.log != described.path {
                 thread.look_for_log();
             }
             let has_settings = thread.state.settings.is_some();
             if !has_settings && thread.lead().is_none() {
-                thread.announce(&self.port);
+                thread.announce(&self.surroundings());
             }
             let mut profile = Profile::default();
             if thread.lead().is_none() {
@@ -207,51 +204,6 @@ impl Codex {
                 thread.state.elsewhere = true;
                 thread.emit(Event::TakesInput(false));
             });
-        }
-    }
-
-    /// Whether some Codex process has the thread open. One that keeps no such locks is given the benefit of the doubt.
-    pub(super) fn has_writer(&self, id: &str) -> bool {
-        let locks = self.config.home.join("thread-writer-locks");
-        let lock = File::open(locks.join(format!("{id}.lock")));
-        !locks.is_dir() || lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
-    }
-
-    /// A turn whose process was killed never gets an end record.
-    async fn end_if_dead(self: &Rc<Self>, id: &str) {
-        if !self.threads.is(id, |thread| !thread.is_active() && thread.grew_at.elapsed() > SETTLES_WITHIN) {
-            return;
-        }
-        let Some(turn) = self.running_turn(id) else { return };
-        let is_dead = match self.describe(id).await.ok().flatten().map(|thread| thread.status) {
-            Some(Status::Active { .. }) => false,
-            Some(Status::Idle | Status::SystemError) => true,
-            _ => !self.has_writer(id),
-        };
-        if is_dead {
-            tokio::time::sleep(SETTLES_WITHIN).await;
-            self.read_logs().await;
-            if self.threads.is(id, |thread| thread.state.running.as_ref() == Some(&turn)) {
-                self.threads.with(id, |thread| thread.end_turn(turn, Outcome::died(), None));
-                self.wake.hint();
-            }
-        }
-    }
-
-    pub(super) async fn watch_daemon(self: Rc<Self>) {
-        loop {
-            if self.threads.is_empty() {
-                self.progress.notified().await;
-                continue;
-            }
-            let connected = self.rpc().await.is_ok();
-            for id in self.threads.ids() {
-                if connected && self.threads.is(&id, |thread| !thread.reconciled) {
-                    self.reconcile(&id).await;
-                }
-                self.end_if_dead(&id).await;
-            }
-            tokio::time::sleep(LOOK_EVERY).await;
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use lookout_protocol::Result;
 use serde::Deserialize;
 
-use super::{CALLER_VARIABLE, locate};
+use super::{CALLER_VARIABLE, rollout};
 use crate::{
     claims,
     hold::{self, HookCall, LET_IT_STOP, Stopping},
@@ -34,7 +34,7 @@ pub(super) fn answer(call: &HookCall<'_>) -> Result<String> {
         turn: Some(&input.turn_id),
         reply: input.last_assistant_message.as_deref(),
         log: log.as_deref(),
-        find_lead: &|| locate::header(log.as_ref()?)?.parent_thread_id,
+        find_lead: &|| rollout::header(log.as_ref()?)?.parent_thread_id,
         ..Stopping::new(claims::on_host(call.host, CALLER_VARIABLE, &thread), &thread)
     })?;
     Ok(hold::decision(held))

@@ -7,7 +7,7 @@ use lookout_protocol::{Home, request::Claim};
 use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 
-use super::{CALLER_VARIABLE, Codex, Config, hook, setup, stored::ThreadRecord};
+use super::{CALLER_VARIABLE, Codex, Config, hook, setup, stored::ThreadRecord, version};
 use crate::{
     Cursors, HostConfig, HostHandle, Report, claims,
     config::{ConfigError, Table, in_home},
@@ -16,8 +16,6 @@ use crate::{
     kind::{DaemonConfig, DaemonKind, HostKind, Program},
     setup::{Action, Changes, Invocation},
 };
-
-const TESTED_VERSION: &str = "0.177.3";
 
 pub(crate) struct Kind;
 
@@ -95,7 +93,7 @@ impl DaemonConfig for Config {
     }
 
     fn program(&self) -> Option<Program> {
-        Some(Program { path: self.find_program(None), tested_version: TESTED_VERSION })
+        Some(Program { path: self.find_program(None), tested_version: version::TESTED })
     }
 
     fn has_setup(&self) -> bool {

@@ -9,6 +9,7 @@ use super::{
     Codex, locate,
     record::task_name,
     replies::{Page, Status, ThreadInfo},
+    rollout,
     rpc::Error,
 };
 
@@ -39,7 +40,7 @@ impl Codex {
         for log in locate::newest_logs(&self.config.home).take(LISTED_LOGS) {
             let Some(id) = locate::thread_of(&log).map(|id| self.port.agent(id)) else { continue };
             if !found.contains_key(&id)
-                && let Some(header) = locate::header(&log)
+                && let Some(header) = rollout::header(&log)
             {
                 let agent = Candidate {
                     id: id.clone(),

@@ -1,12 +1,16 @@
 //! Codex. Its rollout files are the log; its daemon's socket gives hints and takes commands.
 
 mod daemon;
+mod errors;
 mod hook;
 mod kind;
 mod listing;
+mod liveness;
 mod locate;
 mod record;
 mod replies;
+mod rights;
+mod rollout;
 mod rpc;
 mod sandbox;
 mod send;
@@ -15,6 +19,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 mod thread;
+mod version;
 
 use std::{collections::HashSet, path::PathBuf, rc::Rc, time::Duration};
 
@@ -23,7 +28,11 @@ use lookout_core::{Event, Reading, naming::Candidate};
 use tokio::sync::Notify;
 
 pub(crate) use self::kind::Kind;
-use self::{daemon::Daemon, stored::ThreadRecord, thread::Thread};
+use self::{
+    daemon::Daemon,
+    stored::ThreadRecord,
+    thread::{Surroundings, Thread},
+};
 use crate::{
     Follow, Link,
     cursor::Stored,
@@ -83,6 +92,10 @@ impl Codex {
         }
     }
 
+    fn surroundings(&self) -> Surroundings<'_> {
+        Surroundings { home: &self.config.home, wake: &self.wake, port: &self.port, too_old: self.daemon.too_old() }
+    }
+
     /// Reads every followed log to its end, and reports what is new.
     async fn read_logs(&self) {
         let mut batch = self.port.begin_batch().await;
@@ -102,8 +115,8 @@ impl Codex {
     fn read_log(&self, id: &str, batch: &mut BatchWriter<'_>) -> bool {
         let mut tasks = Vec::new();
         let read = self.threads.with(id, |thread| {
-            let more = thread.read(&self.config.home, &self.wake, &self.port);
-            let agent = self.port.agent(id);
+            let more = thread.read(&self.surroundings());
+            let agent = self.port.agent(thread.agent_id());
             for event in thread.take_events() {
                 batch.push(agent.clone(), event);
             }
@@ -142,13 +155,17 @@ impl Codex {
         if self.threads.renew(id) || locate::created_at(id).is_none() {
             return;
         }
-        let log = log
-            .filter(|log| log.starts_with(&self.config.home) || log.exists())
-            .or_else(|| locate::log_of(&self.config.home, id));
+        let log = match log.filter(|log| log.starts_with(&self.config.home) || log.exists()) {
+            Some(log) => Some(log),
+            None => locate::log_of(&self.config.home, id).unwrap_or_else(|error| {
+                tracing::warn!(thread = id, "cannot look for its rollout file: {error}");
+                None
+            }),
+        };
         if log.is_none() && !matches!(self.describe(id).await, Ok(Some(thread)) if !thread.ephemeral) {
             return;
         }
-        let lead = log.as_deref().and_then(locate::header).and_then(|header| header.parent_thread_id);
+        let lead = log.as_deref().and_then(rollout::header).and_then(|header| header.parent_thread_id);
         self.threads.add(id, Thread::new(id, log, self.threads.since_for(lead.as_deref())));
         self.read_logs().await;
     }
@@ -190,6 +207,7 @@ impl Host for Codex {
         if !self.threads.contains(&follow.agent) {
             return;
         }
+        self.threads.with(&follow.agent, |thread| thread.update_rights(&self.config.home));
         if follow.stopping {
             self.learn_who_runs(&follow.agent).await;
         } else {

@@ -1,18 +1,22 @@
 //! The lines of a rollout file that matter to lookout.
 
-use std::collections::BTreeMap;
-
-use jiff::{Timestamp, civil, tz::TimeZone};
-use lookout_core::{Failure, Outcome, Spend, Time, units};
+use jiff::Timestamp;
+use lookout_core::Spend;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, from_str, value::RawValue};
 
-use super::sandbox::Settings;
+use super::{
+    errors::{RateLimits, TurnError},
+    locate,
+    sandbox::Settings,
+};
 use crate::json::or_default;
+
+const PLAN_MODE: &str = "plan";
 
 /// A record, with its time and its number in the thread.
 pub(super) struct Stamped {
-    pub at: Time,
+    pub at: Timestamp,
     pub ordinal: u64,
     pub record: Record,
 }
@@ -20,13 +24,64 @@ pub(super) struct Stamped {
 /// What one line says.
 pub(super) enum Record {
     Header(Header),
-    Settings(Settings),
-    TurnStarted { turn: String, from_queue: bool },
-    Message { id: String },
+    /// `for_turn`: these are the settings with which a turn calls the model.
+    Settings {
+        settings: Settings,
+        in_plan_mode: Option<bool>,
+        for_turn: bool,
+    },
+    TurnStarted {
+        turn: String,
+        cause: Cause,
+        in_plan_mode: Option<bool>,
+    },
+    /// A person has asked for a `/review`. Its end record has this id, and its start record another.
+    ReviewEntered {
+        turn: String,
+    },
+    /// Input for the model. During a `/review`, `thread` is the thread that does the reviewing.
+    Message {
+        id: Option<String>,
+        thread: Option<String>,
+    },
     ToolsCalled(Vec<String>),
-    Usage { turn: String, spend: Spend },
+    Usage {
+        turn: String,
+        spend: Spend,
+    },
+    /// What auto-review spent on deciding whether a command of this turn may run.
+    AutoReviewUsage {
+        turn: String,
+        spend: Spend,
+    },
+    RateLimits(RateLimits),
     Tasks(Vec<Task>),
-    TurnEnded { turn: String, outcome: Outcome, reply: Option<String> },
+    TurnEnded {
+        turn: String,
+        ending: Ending,
+        reply: Option<String>,
+    },
+}
+
+/// What started a turn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cause {
+    Queue,
+    /// Another turn, or something of Codex's own, such as its goal.
+    Automatic,
+    /// A prompt or a `!` command.
+    Person,
+    /// A `/compact` does not say. Neither may an older Codex, of any turn.
+    Unstated,
+}
+
+/// How a turn ended.
+pub(super) enum Ending {
+    Completed,
+    Failed(TurnError),
+    Interrupted,
+    /// A restarted daemon closed a turn that it had lost.
+    Lost,
 }
 
 /// The first line of a file.
@@ -49,11 +104,20 @@ pub(super) struct Task {
     pub id: String,
     pub path: Option<String>,
     pub just_spawned: bool,
+    /// It is the thread that Codex makes for a `/review`.
+    pub is_review: bool,
 }
 
 /// A lead knows its task as `/root/worker`, and named it `worker`.
 pub(super) fn task_name(path: &str) -> String {
     path.rsplit('/').next().unwrap_or(path).into()
+}
+
+impl Task {
+    /// Under multi-agent v1, which gives it no path.
+    fn spawned(id: String) -> Self {
+        Self { id, path: None, just_spawned: true, is_review: false }
+    }
 }
 
 impl Header {
@@ -88,6 +152,13 @@ struct TurnContext {
     permission_profile: Value,
     #[serde(default, deserialize_with = "or_default")]
     active_permission_profile: Option<NamedProfile>,
+    #[serde(default, deserialize_with = "or_default")]
+    collaboration_mode: Option<CollaborationMode>,
+}
+
+#[derive(Deserialize)]
+struct CollaborationMode {
+    mode: String,
 }
 
 #[derive(Deserialize)]
@@ -114,6 +185,23 @@ struct TokenCounts {
     output_tokens: u64,
 }
 
+/// A model response that has no usage record in this log.
+#[derive(Deserialize)]
+struct RawResponse {
+    guardian: Option<AutoReview>,
+    token_usage: Option<TokenCounts>,
+}
+
+#[derive(Deserialize)]
+struct AutoReview {
+    parent_turn_id: String,
+}
+
+#[derive(Deserialize)]
+struct TokenCount {
+    rate_limits: Option<RateLimits>,
+}
+
 #[derive(Deserialize)]
 struct ToolCall {
     #[serde(rename = "type")]
@@ -129,26 +217,41 @@ struct ToolCall {
 }
 
 #[derive(Deserialize)]
+struct ToolOutput {
+    #[serde(default, deserialize_with = "or_default")]
+    output: String,
+}
+
+/// The output of `spawn_agent` under multi-agent v1.
+#[derive(Deserialize)]
+struct Spawned {
+    agent_id: String,
+    #[serde(rename = "nickname")]
+    _nickname: IgnoredAny,
+}
+
+#[derive(Deserialize)]
 struct ShellArguments {
     cmd: String,
 }
 
 #[derive(Deserialize)]
 struct ItemCompleted {
+    thread_id: Option<String>,
+    turn_id: Option<String>,
     item: Item,
 }
 
+/// A thread with legacy history has no items, and logs the same things as events with other names.
 #[derive(Deserialize)]
 #[serde(tag = "type")]
 enum Item {
-    UserMessage {
-        client_id: Option<String>,
-    },
-    SubAgentActivity {
-        agent_thread_id: String,
-        agent_path: Option<String>,
-        kind: Option<String>,
-    },
+    #[serde(alias = "user_message")]
+    UserMessage { client_id: Option<String> },
+    #[serde(alias = "entered_review_mode")]
+    EnteredReviewMode { turn_id: Option<String> },
+    #[serde(alias = "sub_agent_activity")]
+    SubAgentActivity { agent_thread_id: String, agent_path: Option<String>, kind: Option<String> },
     CollabAgentToolCall {
         tool: String,
         #[serde(default)]
@@ -162,40 +265,24 @@ enum Item {
 struct TurnStart {
     turn_id: String,
     #[serde(default, deserialize_with = "or_default")]
-    turn_attribution: Attribution,
+    turn_attribution: Option<Attribution>,
+    #[serde(default, deserialize_with = "or_default")]
+    collaboration_mode_kind: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct Attribution {
     turn_trigger: Option<String>,
+    parent_turn_id: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
 struct TurnEnd {
     turn_id: String,
     started_at: Option<IgnoredAny>,
-    last_agent_message: Option<String>,
-    error: Option<TurnError>,
-}
-
-#[derive(Deserialize)]
-struct TurnError {
-    message: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
-    codex_error_info: Option<ErrorInfo>,
-}
-
-/// The kind of an error: a word, or an object whose one key is that word.
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum ErrorInfo {
-    Word(String),
-    Http(BTreeMap<String, HttpError>),
-}
-
-#[derive(Deserialize)]
-struct HttpError {
-    http_status_code: Option<u64>,
+    last_agent_message: Option<String>,
+    error: Option<Value>,
 }
 
 impl Record {
@@ -205,56 +292,88 @@ impl Record {
         let payload = envelope.payload.get();
         let record = match envelope.kind {
             "session_meta" => Some(Self::Header(from_str(payload)?)),
-            "turn_context" => Some(from_str::<TurnContext>(payload)?.into_record()),
+            "turn_context" => Some(from_str::<TurnContext>(payload)?.into_record(true)),
             "token_usage_record" => {
                 let TokenUsage { turn_id, usage } = from_str(payload)?;
-                let spend = Spend::new(usage.input_tokens, usage.cached_input_tokens, usage.output_tokens, None);
-                Some(Self::Usage { turn: turn_id, spend })
+                Some(Self::Usage { turn: turn_id, spend: usage.spend() })
             }
             "response_item" if from_str::<Tag<'_>>(payload)?.kind.is_some_and(|kind| kind.ends_with("_call")) => {
                 Some(Self::ToolsCalled(from_str::<ToolCall>(payload)?.into_names()))
             }
-            "event_msg" => Self::parse_event(payload, envelope.timestamp)?,
+            // Only legacy history has no ordinals.
+            "response_item" if envelope.ordinal == 0 => from_str::<ToolOutput>(payload)?.into_record(),
+            "event_msg" => Self::parse_event(payload)?,
             _ => None,
         };
-        Ok(record.map(|record| Stamped { at: Time::from(envelope.timestamp), ordinal: envelope.ordinal, record }))
+        Ok(record.map(|record| Stamped { at: envelope.timestamp, ordinal: envelope.ordinal, record }))
     }
 
-    fn parse_event(payload: &str, at: Timestamp) -> serde_json::Result<Option<Self>> {
+    fn parse_event(payload: &str) -> serde_json::Result<Option<Self>> {
         Ok(match from_str::<Tag<'_>>(payload)?.kind {
             Some("thread_settings_applied") => {
-                Some(from_str::<SettingsApplied>(payload)?.thread_settings.into_record())
+                Some(from_str::<SettingsApplied>(payload)?.thread_settings.into_record(false))
             }
-            Some("item_completed") => from_str::<ItemCompleted>(payload)?.item.into_record(),
-            Some("task_started") => {
-                let start: TurnStart = from_str(payload)?;
-                let from_queue = start.turn_attribution.turn_trigger.as_deref() == Some("queue");
-                Some(Self::TurnStarted { turn: start.turn_id, from_queue })
+            Some("item_completed") => {
+                let ItemCompleted { thread_id, turn_id, item } = from_str(payload)?;
+                item.into_record(thread_id, turn_id)
             }
+            Some("user_message" | "entered_review_mode" | "sub_agent_activity") => {
+                from_str::<Item>(payload)?.into_record(None, None)
+            }
+            Some("token_count") => from_str::<TokenCount>(payload)?.rate_limits.map(Self::RateLimits),
+            Some("raw_response_completed") => match from_str(payload)? {
+                RawResponse { guardian: Some(review), token_usage: Some(usage) } => {
+                    Some(Self::AutoReviewUsage { turn: review.parent_turn_id, spend: usage.spend() })
+                }
+                _ => None,
+            },
+            Some("task_started") => Some(from_str::<TurnStart>(payload)?.into_record()),
             Some("task_complete") => {
                 let end: TurnEnd = from_str(payload)?;
-                let outcome = end.error.map_or(Outcome::Completed, |error| error.into_outcome(at));
-                Some(Self::TurnEnded { turn: end.turn_id, outcome, reply: end.last_agent_message })
+                let ending = end.error.map_or(Ending::Completed, |error| Ending::Failed(TurnError::read(&error)));
+                Some(Self::TurnEnded { turn: end.turn_id, ending, reply: end.last_agent_message })
             }
             Some("turn_aborted") => {
                 let end: TurnEnd = from_str(payload)?;
                 // A restarted daemon closes the turns that it lost with the same reason as a person's interrupt.
-                let outcome = if end.started_at.is_some() { Outcome::Interrupted } else { Outcome::died() };
-                Some(Self::TurnEnded { turn: end.turn_id, outcome, reply: end.last_agent_message })
+                let ending = if end.started_at.is_some() { Ending::Interrupted } else { Ending::Lost };
+                Some(Self::TurnEnded { turn: end.turn_id, ending, reply: end.last_agent_message })
             }
             _ => None,
         })
     }
 }
 
-impl TurnContext {
+impl TokenCounts {
+    /// The output includes the reasoning.
+    fn spend(&self) -> Spend {
+        Spend::new(self.input_tokens, self.cached_input_tokens, self.output_tokens, None)
+    }
+}
+
+impl TurnStart {
     fn into_record(self) -> Record {
-        Record::Settings(Settings {
+        let cause = match self.turn_attribution {
+            None => Cause::Unstated,
+            Some(Attribution { turn_trigger: None, parent_turn_id: None }) => Cause::Person,
+            Some(Attribution { turn_trigger: Some(trigger), .. }) if trigger == "queue" => Cause::Queue,
+            Some(_) => Cause::Automatic,
+        };
+        let in_plan_mode = self.collaboration_mode_kind.map(|mode| mode == PLAN_MODE);
+        Record::TurnStarted { turn: self.turn_id, cause, in_plan_mode }
+    }
+}
+
+impl TurnContext {
+    fn into_record(self, for_turn: bool) -> Record {
+        let settings = Settings {
             cwd: self.cwd,
             approval_policy: self.approval_policy,
             profile: self.permission_profile,
             profile_name: self.active_permission_profile.map(|profile| profile.id),
-        })
+        };
+        let in_plan_mode = self.collaboration_mode.map(|collaboration| collaboration.mode == PLAN_MODE);
+        Record::Settings { settings, in_plan_mode, for_turn }
     }
 }
 
@@ -286,54 +405,36 @@ impl ToolCall {
     }
 }
 
-impl Item {
+impl ToolOutput {
+    /// With legacy history and multi-agent v1, a lead's log names a new task nowhere else.
     fn into_record(self) -> Option<Record> {
+        let Spawned { agent_id, .. } = from_str(&self.output).ok()?;
+        // Any tool may print anything, and only a thread's id has a time in it.
+        locate::created_at(&agent_id)?;
+        Some(Record::Tasks(vec![Task::spawned(agent_id)]))
+    }
+}
+
+impl Item {
+    fn into_record(self, thread: Option<String>, turn: Option<String>) -> Option<Record> {
         match self {
-            Self::UserMessage { client_id } => Some(Record::Message { id: client_id? }),
+            Self::UserMessage { client_id } => Some(Record::Message { id: client_id, thread }),
+            Self::EnteredReviewMode { turn_id } => Some(Record::ReviewEntered { turn: turn.or(turn_id)? }),
             Self::SubAgentActivity { agent_thread_id, agent_path, kind } => {
                 let just_spawned = kind.as_deref() == Some("started");
-                Some(Record::Tasks(vec![Task { id: agent_thread_id, path: agent_path, just_spawned }]))
+                Some(Record::Tasks(vec![Task {
+                    id: agent_thread_id,
+                    path: agent_path,
+                    just_spawned,
+                    is_review: false,
+                }]))
             }
             Self::CollabAgentToolCall { tool, receiver_thread_ids } if tool == "spawn_agent" => {
-                let tasks = receiver_thread_ids.into_iter().map(|id| Task { id, path: None, just_spawned: true });
-                Some(Record::Tasks(tasks.collect()))
+                Some(Record::Tasks(receiver_thread_ids.into_iter().map(Task::spawned).collect()))
             }
             Self::CollabAgentToolCall { .. } | Self::Other => None,
         }
     }
-}
-
-impl TurnError {
-    fn into_outcome(self, at: Timestamp) -> Outcome {
-        let message = self.message.unwrap_or_default();
-        let failure = match self.codex_error_info {
-            Some(ErrorInfo::Word(word)) if word == "usage_limit_exceeded" => {
-                Failure::UsageLimit { retry_at: reset_time(&message, at, TimeZone::system()) }
-            }
-            Some(ErrorInfo::Word(word)) if word == "unauthorized" => Failure::Permanent,
-            Some(ErrorInfo::Http(errors)) => match errors.values().find_map(|error| error.http_status_code) {
-                Some(429) => Failure::Outage { retry_at: None },
-                Some(401 | 403) => Failure::Permanent,
-                _ => Failure::Unnamed,
-            },
-            _ => Failure::Unnamed,
-        };
-        Outcome::Failed { failure, message }
-    }
-}
-
-/// Reads `Try again at 6:10 PM.` and `Try again at Dec 26th, 2026 6:10 PM.` The seconds are cut off, so it gives the
-/// end of that minute.
-fn reset_time(message: &str, at: Timestamp, zone: TimeZone) -> Option<Time> {
-    let when = message.rsplit_once("again at ")?.1.trim_end_matches('.');
-    let local = match when.split_once(", ") {
-        Some((day, rest)) => {
-            let day = day.trim_end_matches(char::is_alphabetic);
-            civil::DateTime::strptime("%b %d %Y %I:%M %p", format!("{day} {rest}")).ok()?
-        }
-        None => zone.to_datetime(at).date().to_datetime(civil::Time::strptime("%I:%M %p", when).ok()?),
-    };
-    Some(Time::from(zone.to_timestamp(local).ok()?) + units::MINUTE)
 }
 
 #[cfg(test)]
@@ -341,15 +442,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-
-    #[test]
-    fn a_reset_time_is_read_in_the_local_zone_and_rounded_up() {
-        let (at, zone) = ("2026-12-25T17:10:28Z".parse().unwrap(), TimeZone::fixed(jiff::tz::offset(1)));
-        let read = |message| reset_time(message, at, zone.clone()).map(|at| at.timestamp().to_string());
-        assert_eq!(read("Limit. Try again at 7:10 PM.").unwrap(), "2026-12-25T18:11:00Z");
-        assert_eq!(read("Upgrade or try again at Jan 2nd, 2027 12:05 AM.").unwrap(), "2027-01-01T23:06:00Z");
-        assert_eq!(read("Try again later."), None);
-    }
 
     #[test]
     fn a_call_is_named_by_what_it_runs() {
@@ -378,6 +470,8 @@ mod tests {
                 "response_item",
                 r#"{"type":"function_call","name":"exec_command","arguments":"{\"cmd\":\"lookout list\"}"}"#,
             ),
+            ("event_msg", r#"{"type":"token_count","rate_limits":{"primary":{"used_percent":6.5,"resets_at":9}}}"#),
+            ("event_msg", r#"{"type":"user_message","client_id":"lookout-1"}"#),
             ("event_msg", r#"{"type":"task_started","turn_id":"5","turn_attribution":{"turn_trigger":"queue"}}"#),
             ("event_msg", r#"{"type":"item_completed","item":{"type":"SubAgentActivity","agent_thread_id":"t2"}}"#),
             (
@@ -389,11 +483,5 @@ mod tests {
             format!(r#"{{"timestamp":"2026-12-25T17:10:28.5Z","ordinal":3,"type":"{kind}","payload":{payload}}}"#)
         });
         lookout_fuzz::bytes(&lines.each_ref().map(String::as_str), |line| matches!(Record::parse(line), Ok(Some(_))));
-    }
-
-    #[test]
-    fn no_reset_time_causes_a_panic() {
-        let samples = ["Try again at 7:10 PM.", "Try again at Dec 30th, 2027 12:05 AM."];
-        lookout_fuzz::text(&samples, |message| reset_time(message, Timestamp::UNIX_EPOCH, TimeZone::UTC).is_some());
     }
 }

@@ -49,6 +49,13 @@ impl Incoming {
     }
 }
 
+/// The result of `initialize`.
+#[derive(Deserialize)]
+pub(super) struct Greeting {
+    #[serde(default, rename = "userAgent", deserialize_with = "or_default")]
+    pub user_agent: String,
+}
+
 /// The result of any method that lists something.
 #[derive(Deserialize)]
 #[serde(bound = "T: DeserializeOwned")]

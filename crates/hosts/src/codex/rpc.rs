@@ -3,7 +3,7 @@
 use std::{
     cell::{Cell, RefCell},
     collections::HashMap,
-    io,
+    io::{self, ErrorKind},
     path::{Path, PathBuf},
     rc::Rc,
     time::Duration,
@@ -13,7 +13,8 @@ use futures_util::{
     SinkExt, StreamExt,
     stream::{SplitSink, SplitStream},
 };
-use serde::de::{DeserializeOwned, IgnoredAny};
+use lookout_core::Time;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::{
     net::UnixStream,
@@ -22,10 +23,13 @@ use tokio::{
 };
 use tokio_tungstenite::{WebSocketStream, tungstenite::Message};
 
-use super::replies::{Incoming, Notification};
+use super::{
+    replies::{Greeting, Incoming, Notification},
+    version,
+};
 use crate::Permit;
 
-const NO_DAEMON: &str = "Codex's daemon is not running, and plain `codex` starts it; under --no-daemon, run `lookout setup codex` and type any prompt";
+const SOCKET: &str = "app-server-control/app-server-control.sock";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A resume may have to start MCP servers.
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -47,6 +51,13 @@ const UNWANTED: [&str; 11] = [
 /// Why a call gave no result.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum Error {
+    #[error(
+        "Codex's daemon is not running, and plain `codex` starts it; under --no-daemon, run `lookout setup codex` and type any prompt"
+    )]
+    NoDaemon,
+    /// Nothing is known of what became of the request.
+    #[error("Codex's daemon does not answer")]
+    Silent,
     /// Nothing is known of what became of the request.
     #[error("{0}")]
     Unreachable(String),
@@ -70,6 +81,8 @@ type Socket = WebSocketStream<UnixStream>;
 pub(super) struct Rpc {
     /// The daemon's binary, where the system tells.
     pub program: Option<PathBuf>,
+    /// Why this daemon is too old to work with.
+    pub too_old: RefCell<Option<String>>,
     sink: Mutex<SplitSink<Socket, Message>>,
     pending: RefCell<HashMap<u64, oneshot::Sender<Incoming>>>,
     last_id: Cell<u64>,
@@ -79,18 +92,27 @@ pub(super) struct Rpc {
 
 pub(super) async fn dial(home: &Path) -> io::Result<UnixStream> {
     // The link's own path may be too long for a socket's address.
-    UnixStream::connect(home.join("app-server-control/app-server-control.sock").canonicalize()?).await
+    UnixStream::connect(home.join(SOCKET).canonicalize()?).await
+}
+
+/// When the daemon made its socket.
+pub(super) fn listening_since(home: &Path) -> Option<Time> {
+    let made = home.join(SOCKET).metadata().ok()?.modified().ok()?;
+    Some(jiff::Timestamp::try_from(made).ok()?.into())
 }
 
 impl Rpc {
     pub(super) async fn connect(home: &Path, notify: impl Fn(Notification) + 'static) -> Result<Rc<Self>, Error> {
-        let silent = || Error::Unreachable("Codex's daemon does not answer".into());
-        let stream = dial(home).await.map_err(|_| Error::Unreachable(NO_DAEMON.into()))?;
+        let stream = dial(home).await.map_err(|error| match error.kind() {
+            ErrorKind::NotFound | ErrorKind::ConnectionRefused => Error::NoDaemon,
+            _ => Error::Unreachable(format!("cannot connect to Codex's daemon: {error}")),
+        })?;
         let pid = stream.peer_cred().ok().and_then(|peer| peer.pid());
         let upgrade = timeout(CONNECT_TIMEOUT, tokio_tungstenite::client_async("ws://localhost/", stream));
-        let (sink, source) = upgrade.await.map_err(|_| silent())?.map_err(|_| silent())?.0.split();
+        let (sink, source) = upgrade.await.map_err(|_| Error::Silent)?.map_err(|_| Error::Silent)?.0.split();
         let rpc = Rc::new(Self {
             program: pid.and_then(|pid| std::fs::read_link(format!("/proc/{pid}/exe")).ok()),
+            too_old: RefCell::default(),
             sink: Mutex::new(sink),
             pending: RefCell::default(),
             last_id: Cell::new(0),
@@ -99,10 +121,11 @@ impl Rpc {
         });
         tokio::task::spawn_local(rpc.clone().listen(source, notify));
         let greeted = timeout(CONNECT_TIMEOUT, async {
-            rpc.call::<IgnoredAny>("initialize", greeting()).await?;
+            let answer: Greeting = rpc.call("initialize", greeting()).await?;
+            rpc.too_old.replace(version::objection(&answer.user_agent));
             rpc.write(&json!({"method": "initialized"}), &Permit::default()).await
         });
-        greeted.await.unwrap_or_else(|_| Err(silent())).inspect_err(|_| rpc.close())?;
+        greeted.await.unwrap_or(Err(Error::Silent)).inspect_err(|_| rpc.close())?;
         Ok(rpc)
     }
 
@@ -158,7 +181,7 @@ impl Rpc {
         };
         let answer = timeout(CALL_TIMEOUT, exchange).await.map_err(|_| {
             self.close();
-            Error::Unreachable("Codex's daemon does not answer".into())
+            Error::Silent
         })??;
         parse_result(method, answer.into_result().map_err(Error::Refused)?)
     }

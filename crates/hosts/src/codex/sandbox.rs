@@ -7,7 +7,10 @@ use lookout_core::{AgentSandbox, Event, Profile};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Config;
+use super::{
+    Config,
+    rights::{self, Limits},
+};
 use crate::json::known_items;
 
 /// A thread's folder and permissions. Its policy and its profile are kept whole, because they are handed back to Codex.
@@ -88,14 +91,26 @@ impl Settings {
         }}))
     }
 
-    pub(super) fn events(&self) -> [Event; 2] {
+    /// The name of its permission profile, if that is one from a config.
+    pub(super) fn own_profile(&self) -> Option<&str> {
+        self.profile_name.as_deref().filter(|name| !rights::is_built_in(name))
+    }
+
+    pub(super) fn events(&self, limits: Limits) -> [Event; 2] {
+        let mut for_checks = self.profile.clone();
+        if limits.on_network
+            && let Some(network) = for_checks.get_mut("network")
+        {
+            *network = json!("restricted");
+        }
         let sandbox = match self.profile_kind().as_deref() {
             None => AgentSandbox::Unknown,
             Some("disabled") => AgentSandbox::None,
-            Some(_) => AgentSandbox::Host(self.profile.to_string()),
+            Some(_) => AgentSandbox::Host(for_checks.to_string()),
         };
+        let asks_first = self.approval_policy == "untrusted" || limits.on_commands;
         let profile = Profile { folder: Some(self.cwd.clone()), ..Profile::default() };
-        [Event::Seen(Box::new(profile)), Event::Rights { sandbox, asks_first: self.approval_policy == "untrusted" }]
+        [Event::Seen(Box::new(profile)), Event::Rights { sandbox, asks_first }]
     }
 }
 

@@ -26,6 +26,8 @@ const LOGGED_WITHIN: Duration = Duration::from_secs(5);
 const STEER_READ_WITHIN: Duration = Duration::from_secs(600);
 /// A Codex outside the daemon looks at the queue about every 12 s.
 const READ_ELSEWHERE_WITHIN: Duration = Duration::from_secs(20);
+/// How long one attempt waits for a person's `/review`, `/compact` or `!` command to end.
+const SIDE_TURN_ENDS_WITHIN: Duration = Duration::from_secs(20);
 const MAX_QUEUE_PAGE: usize = 100;
 const REMEMBERED_SENDS: usize = 1024;
 
@@ -60,6 +62,8 @@ impl From<Error> for Undelivered {
     fn from(error: Error) -> Self {
         if error.says("direct app-server input is not allowed") {
             Self::Never(error.to_string())
+        } else if error.says("model provider") && error.says("no longer configured") {
+            Self::Never(format!("{error} The daemon knows only the providers in Codex's config.toml, not a profile's."))
         } else {
             Self::Later(error.to_string())
         }
@@ -83,15 +87,34 @@ impl Codex {
             Body::Continue { text } => self.enqueue(attempt, text).await,
             Body::News(news) => self.send_news(attempt, news).await,
             Body::Withdraw { message } => self.withdraw(thread, message).await,
-            Body::Interrupt { turn } => {
-                let parameters = json!({"threadId": thread, "turnId": turn});
-                match self.rpc().await?.call_if::<IgnoredAny>(attempt.permit, "turn/interrupt", parameters).await {
-                    // The turn has ended, or runs in a process that cannot be asked.
-                    Ok(_) | Err(Error::Refused(_)) => Ok(()),
-                    Err(error) => Err(error.into()),
-                }
-            }
+            Body::Interrupt { turn } => self.interrupt(attempt, turn).await,
             Body::Notice(_) => Ok(()),
+        }
+    }
+
+    /// This works on sub-agents too, even those that take no input.
+    async fn interrupt(self: &Rc<Self>, attempt: Attempt<'_>, turn: &str) -> Result<(), Undelivered> {
+        let thread = attempt.message.agent.local();
+        let parameters = json!({"threadId": thread, "turnId": turn});
+        let sent =
+            async { self.rpc().await?.call_if::<IgnoredAny>(attempt.permit, "turn/interrupt", parameters).await };
+        match sent.await {
+            Ok(_) => Ok(()),
+            // The turn runs in a process that cannot be asked.
+            Err(error) if error.says("thread not found") => Ok(()),
+            Err(error) => {
+                // The daemon refuses both a turn that has ended and one that is still starting.
+                self.read_logs().await;
+                if self.running_turn(thread).as_deref() == Some(turn) { Err(error.into()) } else { Ok(()) }
+            }
+        }
+    }
+
+    /// Only the log shows whether a message has been taken, so nothing is sent while it cannot be read.
+    fn require_log(&self, thread: &str) -> Result<(), Undelivered> {
+        match self.threads.with(thread, |thread| thread.log_trouble.clone()).flatten() {
+            Some(trouble) => Err(Undelivered::Later(trouble)),
+            None => Ok(()),
         }
     }
 
@@ -99,8 +122,8 @@ impl Codex {
         self.threads.is(thread, |thread| thread.messages.iter().any(|seen| seen == id))
     }
 
-    pub(super) fn running_turn(&self, thread: &str) -> Option<String> {
-        self.threads.with(thread, |thread| thread.state.running.clone()).flatten()
+    fn running_turn(&self, thread: &str) -> Option<String> {
+        self.threads.with(thread, |thread| thread.own_turn().map(String::from)).flatten()
     }
 
     /// The queue's own id for a message that waits in it.
@@ -117,6 +140,11 @@ impl Codex {
     async fn enqueue(self: &Rc<Self>, attempt: Attempt<'_>, text: &str) -> Result<(), Undelivered> {
         let (id, thread, permit) = (&attempt.message.id, attempt.message.agent.local(), attempt.permit);
         let rpc = self.rpc().await?;
+        // The core does not know of such a turn, and would take a message that waits behind it for lost.
+        let is_free = || permit.is_revoked() || !self.threads.is(thread, |thread| thread.state.side_turn.is_some());
+        if !self.until(SIDE_TURN_ENDS_WITHIN, is_free).await {
+            return Err(Undelivered::Later("its thread is busy with a /review, a /compact or a ! command".into()));
+        }
         let mut entry = None;
         if self.sends.stage(id) != Some(Stage::Unwritten) {
             entry = Self::queued(&rpc, thread, id).await?;
@@ -133,8 +161,16 @@ impl Codex {
         if self.is_logged(thread, id) {
             return Ok(());
         }
+        self.require_log(thread)?;
         // Asking first also keeps a message out of the socket of a hung daemon, where no pause could reach it.
-        let status = self.status(thread).await?.ok_or(Undelivered::Never("Codex has no such thread".into()))?;
+        let Some(status) = self.status(thread).await? else {
+            // The daemon says the same of a log that it cannot read. A deletion is found out by reading the logs.
+            return Err(if self.threads.is(thread, Thread::has_had_log) {
+                Undelivered::Later("Codex's daemon cannot find the thread".into())
+            } else {
+                Undelivered::Never("Codex has no such thread".into())
+            });
+        };
         let resumed = status == Status::NotLoaded && self.resume(&rpc, attempt).await?;
         let entry = match entry {
             Some(entry) => entry,
@@ -215,6 +251,7 @@ impl Codex {
         }
         let rpc = self.rpc().await?;
         self.read_logs().await;
+        self.require_log(lead)?;
         while let Some(turn) = self.running_turn(lead)
             && !self.is_logged(lead, id)
         {

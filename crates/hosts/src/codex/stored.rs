@@ -7,7 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{sandbox::Settings, thread::State};
+use super::{
+    sandbox::Settings,
+    thread::{SideTurn, State},
+};
 use crate::{cursor::required, lines::Position};
 
 /// The stored form of [`State`], which explains the fields.
@@ -39,6 +42,22 @@ pub(super) struct ThreadRecord {
     unknown_to_daemon: bool,
     #[serde(deserialize_with = "required")]
     barred: Option<String>,
+    // Cursors of formats 1 and 2 lack the rest.
+    #[serde(default)]
+    side_turn: Option<SideTurnRecord>,
+    #[serde(default)]
+    in_plan_mode: bool,
+    #[serde(default)]
+    is_review: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum SideTurnRecord {
+    Undecided,
+    Unattributed,
+    ReviewStarting,
+    Review,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -77,6 +96,14 @@ impl From<State> for ThreadRecord {
             awaits_person: state.awaits_person,
             unknown_to_daemon: state.unknown_to_daemon,
             barred: state.barred,
+            side_turn: state.side_turn.map(|turn| match turn {
+                SideTurn::Undecided => SideTurnRecord::Undecided,
+                SideTurn::Unattributed => SideTurnRecord::Unattributed,
+                SideTurn::ReviewStarting => SideTurnRecord::ReviewStarting,
+                SideTurn::Review => SideTurnRecord::Review,
+            }),
+            in_plan_mode: state.in_plan_mode,
+            is_review: state.is_review,
         }
     }
 }
@@ -108,6 +135,14 @@ impl From<ThreadRecord> for State {
             awaits_person: record.awaits_person,
             unknown_to_daemon: record.unknown_to_daemon,
             barred: record.barred,
+            side_turn: record.side_turn.map(|turn| match turn {
+                SideTurnRecord::Undecided => SideTurn::Undecided,
+                SideTurnRecord::Unattributed => SideTurn::Unattributed,
+                SideTurnRecord::ReviewStarting => SideTurn::ReviewStarting,
+                SideTurnRecord::Review => SideTurn::Review,
+            }),
+            in_plan_mode: record.in_plan_mode,
+            is_review: record.is_review,
         }
     }
 }
@@ -116,12 +151,14 @@ impl From<ThreadRecord> for State {
 mod tests {
     #[test]
     fn a_cursor_of_format_1_is_read_whole() {
-        crate::cursor::assert_strict::<super::ThreadRecord>(concat!(
+        let stored = concat!(
             r#"{"log":"/c/rollout.jsonl","position":{"offset":9,"line":2,"skipping":false},"since":5,"announced":true,"#,
             r#""first_own_ordinal":0,"lead":null,"name":null,"refuses_input":false,"elsewhere":false,"#,
             r#""settings":{"cwd":"/srv","approval_policy":"never","profile":{"type":"disabled"},"profile_name":null},"#,
             r#""running":"t1","dequeuing":false,"queue_stalled":false,"turns_ended":1,"model_calls":2,"#,
             r#""has_own_goal":false,"awaits_person":false,"unknown_to_daemon":false,"barred":null}"#,
-        ));
+        );
+        let added = r#","side_turn":null,"in_plan_mode":false,"is_review":false"#;
+        crate::cursor::assert_strict_and_adds::<super::ThreadRecord>(stored, added);
     }
 }

@@ -1,9 +1,13 @@
 //! The Codex host against a stand-in daemon, for replies that no real Codex gives.
 
-use std::{path::Path, time::Duration};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use futures_util::{SinkExt, StreamExt};
-use lookout_core::{AgentId, Body, Delivery, Event, Message};
+use lookout_core::{AgentId, Body, Delivery, Event, Message, Outcome};
 use serde_json::{Value, json};
 use tokio::{net::UnixListener, sync::mpsc, time::timeout};
 use tokio_tungstenite::tungstenite::Message as Frame;
@@ -12,6 +16,8 @@ use super::Config;
 use crate::{Cursors, HostHandle, Permit, Report, kind::DaemonConfig};
 
 const THREAD: &str = "01a2ae2e-bb39-7693-8460-a7724d43a16d";
+/// An id of the year 2527.
+const LATE_TURN: &str = "10000000-0000-7000-8000-000000000000";
 
 fn start(home: &Path, cursors: Cursors) -> (HostHandle, mpsc::Receiver<Report>) {
     let (reports, inbox) = mpsc::channel(64);
@@ -84,6 +90,7 @@ async fn a_thread_whose_cursor_is_unreadable_is_still_followed_and_its_past_is_n
         ("token_usage_record", json!({"turn_id": "t1", "usage": {"input_tokens": 9}})),
         ("event_msg", json!({"type": "task_complete", "turn_id": "t1"})),
         ("event_msg", json!({"type": "task_started", "turn_id": "t2"})),
+        ("event_msg", json!({"type": "item_completed", "item": {"type": "UserMessage"}})),
     ];
     let line = |(kind, payload)| {
         format!("{}\n", json!({"timestamp": "2020-01-01T00:00:00Z", "type": kind, "payload": payload}))
@@ -99,4 +106,93 @@ async fn a_thread_whose_cursor_is_unreadable_is_still_followed_and_its_past_is_n
         }
     }
     assert!(!events.iter().any(|event| matches!(event, Event::Usage { .. } | Event::TurnEnded { .. })), "{events:?}");
+}
+
+fn line(kind: &str, payload: &Value) -> String {
+    format!("{}\n", json!({"timestamp": jiff::Timestamp::now(), "type": kind, "payload": payload}))
+}
+
+/// A followed thread whose log shows a running turn, and the path of that log. The turn is newer than any daemon.
+async fn follow_running_turn(home: &Path) -> (HostHandle, mpsc::Receiver<Report>, PathBuf) {
+    let day = home.join("sessions/2027/01/01");
+    std::fs::create_dir_all(&day).unwrap();
+    let log = day.join(format!("rollout-2027-01-01T00-00-00-{THREAD}.jsonl"));
+    let started = json!({"type": "task_started", "turn_id": LATE_TURN, "turn_attribution": {"turn_trigger": "queue"}});
+    std::fs::write(&log, line("event_msg", &started)).unwrap();
+    // A thread that has any cursor is followed from the start.
+    let (host, mut inbox) = start(home, [(THREAD.into(), "{}".into())].into());
+    events_until(&mut inbox, |event| matches!(event, Event::TurnStarted { .. })).await;
+    (host, inbox, log)
+}
+
+/// The events up to the end of the batch that has the wanted one.
+async fn events_until(inbox: &mut mpsc::Receiver<Report>, is_wanted: impl Fn(&Event) -> bool) -> Vec<Event> {
+    let mut events = Vec::new();
+    while !events.iter().any(&is_wanted) {
+        if let Report::Batch(batch) = next_report(inbox).await {
+            events.extend(batch.events.into_iter().map(|(_, event)| event));
+        }
+    }
+    events
+}
+
+fn append(log: &Path, kind: &str, payload: &Value) {
+    let mut file = std::fs::OpenOptions::new().append(true).open(log).unwrap();
+    file.write_all(line(kind, payload).as_bytes()).unwrap();
+}
+
+#[tokio::test]
+async fn a_turn_that_the_daemon_does_not_call_active_yet_is_not_taken_for_dead() {
+    let home = tempfile::tempdir().unwrap();
+    let (count, mut times_asked) = tokio::sync::watch::channel(0);
+    serve(home.path(), move |method| {
+        if method == "thread/read" {
+            count.send_modify(|count| *count += 1);
+        }
+        json!({"thread": {"id": THREAD, "status": {"type": "idle"}}})
+    });
+    let (_host, mut inbox, log) = follow_running_turn(home.path()).await;
+    timeout(Duration::from_secs(30), times_asked.wait_for(|count| *count >= 5)).await.unwrap().unwrap();
+
+    append(&log, "response_item", &json!({"type": "reasoning"}));
+    let events = events_until(&mut inbox, |event| *event == Event::Alive).await;
+    assert!(!events.iter().any(|event| matches!(event, Event::Idle | Event::TurnEnded { .. })), "{events:?}");
+}
+
+#[tokio::test]
+async fn a_turn_that_no_process_has_is_dead_until_its_log_says_otherwise() {
+    let home = tempfile::tempdir().unwrap();
+    std::fs::create_dir(home.path().join("thread-writer-locks")).unwrap();
+    let (_host, mut inbox, log) = follow_running_turn(home.path()).await;
+    events_until(&mut inbox, |event| *event == Event::Idle).await;
+
+    append(&log, "response_item", &json!({"type": "function_call", "name": "apply_patch"}));
+    events_until(&mut inbox, |event| matches!(event, Event::ToolCalled { turn, .. } if turn == LATE_TURN)).await;
+}
+
+#[tokio::test]
+async fn a_log_that_cannot_be_opened_is_away_and_not_deleted() {
+    let home = tempfile::tempdir().unwrap();
+    let (_host, mut inbox, log) = follow_running_turn(home.path()).await;
+    // A link to itself gives an error even to root.
+    let (day, aside) = (log.parent().unwrap(), home.path().join("aside"));
+    std::fs::rename(day, &aside).unwrap();
+    std::os::unix::fs::symlink(day, day).unwrap();
+    let is_unreadable = |event: &Event| matches!(event, Event::Away(Some(why)) if why.contains("cannot be read"));
+    let mut events = events_until(&mut inbox, is_unreadable).await;
+
+    std::fs::remove_file(day).unwrap();
+    std::fs::rename(&aside, day).unwrap();
+    append(&log, "event_msg", &json!({"type": "task_complete", "turn_id": LATE_TURN, "error": "an odd shape"}));
+    let has_failed = |event: &Event| matches!(event, Event::TurnEnded { outcome: Outcome::Failed { .. }, .. });
+    events.extend(events_until(&mut inbox, has_failed).await);
+    assert!(events.contains(&Event::Away(None)) && !events.contains(&Event::Deleted), "{events:?}");
+}
+
+#[tokio::test]
+async fn a_daemon_that_is_too_old_bars_its_threads() {
+    let home = tempfile::tempdir().unwrap();
+    serve(home.path(), |_| json!({"userAgent": "codex-tui/0.150.1 (Debian 12.0.0; x86_64)"}));
+    let (_host, mut inbox, _) = follow_running_turn(home.path()).await;
+    events_until(&mut inbox, |event| matches!(event, Event::Barred(Some(why)) if why.contains("0.150.1"))).await;
 }

@@ -1,6 +1,6 @@
 //! Gemini CLI, through its hooks. Usage is read from the session's transcript.
 
-use std::path::Path;
+use std::{io, path::Path};
 
 use lookout_core::{Capabilities, Failure, Outcome, Spend};
 use lookout_protocol::{Home, Result, request::Claim};
@@ -83,7 +83,8 @@ fn answer_hook(call: &HookCall<'_>) -> Result<String> {
         "AfterAgent" => HookEvent::Stopping { reply: input.prompt_response },
         _ => return Ok(LET_IT_STOP.into()),
     };
-    hooks::answer(call, &Kind, &input.session, event, "GEMINI_PROJECT_DIR", read_totals)
+    let totals = |transcript: &Path| read_totals(transcript, &input.session.session_id);
+    hooks::answer(call, &Kind, &input.session, event, "GEMINI_PROJECT_DIR", totals)
 }
 
 #[derive(Deserialize)]
@@ -104,8 +105,9 @@ struct TokenCounts {
     thoughts: Option<u64>,
 }
 
-fn read_totals(transcript: &Path) -> Spend {
-    transcript::totals(transcript, |TranscriptLine { kind, id, tokens }| {
+/// Sub-agents' transcripts are in a folder beside the session's own, which has the session's id for a name.
+fn read_totals(transcript: &Path, session: &str) -> io::Result<Spend> {
+    transcript::totals(transcript, &transcript.with_file_name(session), |TranscriptLine { kind, id, tokens }| {
         let input = thin::sum([tokens.input, tokens.tool]);
         let spend = Spend::new(input, tokens.cached.unwrap_or(0), thin::sum([tokens.output, tokens.thoughts]), None);
         (kind == "gemini").then_some((id, spend))

@@ -1,9 +1,11 @@
 //! Any daemon that can append to a file.
 
+mod deliver;
 mod ids;
 mod kind;
 mod stored;
 mod tail;
+mod trimmed;
 mod wire;
 
 use std::{
@@ -13,18 +15,17 @@ use std::{
     os::unix::fs::{FileExt, OpenOptionsExt},
     path::{Path, PathBuf},
     rc::Rc,
-    time::Duration,
 };
 
-use lookout_check::Cancel;
 use lookout_core::Reading;
-use tokio::sync::Semaphore;
 
 pub(crate) use self::kind::Kind;
 use self::{
+    deliver::Deliveries,
     ids::AgentIds,
     stored::{CURSOR_KEY, TailRecord},
     tail::Tail,
+    wire::Fault,
 };
 use crate::{
     Link, Permit,
@@ -34,8 +35,6 @@ use crate::{
     wake::{SLOW_POLL, Wake},
 };
 
-const DELIVER_TIMEOUT: Duration = Duration::from_secs(30);
-const DELIVERIES_AT_ONCE: usize = 8;
 /// Of the bad lines in one batch, so that a file of nothing else cannot flood the service's log.
 const MAX_WARNINGS_PER_BATCH: usize = 20;
 
@@ -60,7 +59,7 @@ struct Jsonl {
     port: Port,
     reader: RefCell<Reader>,
     trouble: RefCell<Option<String>>,
-    deliveries: Semaphore,
+    deliveries: Deliveries,
 }
 
 struct Reader {
@@ -82,36 +81,31 @@ impl Jsonl {
         };
         let reader =
             Reader { tail: Tail::new(config.events.clone(), cursor), ids: AgentIds::new(port.name()), backlog };
-        Self {
-            config,
-            port,
-            reader: reader.into(),
-            trouble: RefCell::default(),
-            deliveries: Semaphore::new(DELIVERIES_AT_ONCE),
-        }
+        Self { config, port, reader: reader.into(), trouble: RefCell::default(), deliveries: Deliveries::new() }
     }
 
     /// Reads the next part of the file into the batch, and says whether there is more.
     fn read(&self, batch: &mut BatchWriter<'_>) -> io::Result<bool> {
         let Reader { tail, ids, .. } = &mut *self.reader.borrow_mut();
-        let mut skipped = 0;
-        let read = tail.read(|path, line| match wire::event(ids, line.bytes) {
-            Ok(Some((agent, event))) => batch.push(agent, event),
-            Ok(None) => {}
-            Err(why) => {
-                skipped += 1;
-                if skipped <= MAX_WARNINGS_PER_BATCH {
-                    tracing::warn!("skipped line {} of {}: {why}", line.number, path.display());
+        let mut bad_lines = 0;
+        let read = tail.read(|path, line| {
+            let Err(fault) = wire::events(ids, line.bytes, |agent, event| batch.push(agent, event)) else { return };
+            bad_lines += 1;
+            if bad_lines > MAX_WARNINGS_PER_BATCH {
+                return;
+            }
+            let (number, path) = (line.number, path.display());
+            match fault {
+                Fault::Line(why) => tracing::warn!("skipped line {number} of {path}: {why}"),
+                Fault::Number(field) => {
+                    tracing::warn!("ignored `{field}` in line {number} of {path}: it is not a number of 0 or more");
                 }
             }
         });
         batch.save_cursor(CURSOR_KEY, tail.cursor());
-        if skipped > MAX_WARNINGS_PER_BATCH {
-            tracing::warn!(
-                "skipped {} more bad lines of {}",
-                skipped - MAX_WARNINGS_PER_BATCH,
-                self.config.events.display()
-            );
+        if bad_lines > MAX_WARNINGS_PER_BATCH {
+            let more = bad_lines - MAX_WARNINGS_PER_BATCH;
+            tracing::warn!("{} has {more} more bad lines", self.config.events.display());
         }
         let trouble = read.as_ref().err().map(|error| format!("cannot read {}: {error}", self.config.events.display()));
         if let Some(trouble) = trouble.as_ref().filter(|&trouble| self.trouble.borrow().as_ref() != Some(trouble)) {
@@ -119,23 +113,6 @@ impl Jsonl {
         }
         self.trouble.replace(trouble);
         read
-    }
-
-    async fn run_deliver(&self, command: &str, line: Vec<u8>, permit: &Permit) -> Result<(), String> {
-        let _slot = self.deliveries.acquire().await;
-        if permit.is_revoked() {
-            return Ok(());
-        }
-        let cancel = Cancel::new().map_err(|error| error.to_string())?;
-        let (command, stop) = (command.to_owned(), cancel.clone());
-        let running = tokio::task::spawn_blocking(move || lookout_check::feed(&command, line, DELIVER_TIMEOUT, &stop));
-        tokio::select! {
-            done = running => done.map_err(|error| error.to_string())?.map(|_| ()),
-            () = permit.revoked() => {
-                cancel.cancel();
-                Ok(())
-            }
-        }
     }
 }
 
@@ -198,7 +175,8 @@ impl Host for Jsonl {
             Outlet::Inbox(inbox) => append(inbox, line, attempt.permit)
                 .map_err(|error| format!("cannot append to {}: {error}", inbox.display())),
             Outlet::Command(command) => {
-                self.run_deliver(command, line, attempt.permit).await.map_err(|why| format!("`deliver` failed: {why}"))
+                let ran = self.deliveries.run(command, line, attempt, &self.port).await;
+                ran.map_err(|why| format!("`deliver` failed: {why}"))
             }
         };
         sent.map_err(Undelivered::Later)

@@ -16,13 +16,18 @@ pub(super) struct TailRecord {
     /// Tells files apart while nothing has been read of this one.
     #[serde(deserialize_with = "required")]
     pub inode: Option<u64>,
+    /// Fingerprints of the last lines before the position, oldest first. A cursor of an earlier format has none.
+    #[serde(default)]
+    pub last_lines: Vec<u32>,
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_cursor_of_format_1_is_read_whole() {
+    fn a_cursor_of_format_1_is_read_whole_and_remembers_no_lines() {
         let stored = r#"{"position":{"offset":9,"line":1,"skipping":false},"mark":"af13","inode":7}"#;
-        crate::cursor::assert_strict::<super::TailRecord>(stored);
+        let cursor: super::TailRecord = serde_json::from_str(stored).unwrap();
+        assert_eq!(serde_json::to_string(&cursor).unwrap(), stored.replace("7}", r#"7,"last_lines":[]}"#));
+        assert!(crate::cursor::check::<super::TailRecord>(&stored.replace(r#","inode":7"#, "")).is_err());
     }
 }

@@ -1,6 +1,6 @@
-//! How far a session has been read, and the events that further rows make. All of it is stored with those events.
+//! How far a session has been read, and the events that further rows make. It is stored with those events.
 
-use lookout_core::{Event, Message, Outcome, Time};
+use lookout_core::{Event, Message, Outcome, Spend, Time};
 
 use super::{
     ID_PREFIX,
@@ -16,6 +16,8 @@ pub(super) struct Cursor {
     /// The last row that has been reported.
     pub read: Option<Mark>,
     pub turn: Option<Turn>,
+    /// The turn that was taken for dead, until another begins. It alone is not stored.
+    pub presumed_dead: Option<Turn>,
 }
 
 /// OpenCode gives an execution no id, so a turn takes that of its first row.
@@ -41,6 +43,10 @@ impl Cursor {
         // A call that was cut off is never completed, but a later call or an ending shows that it is over.
         let last = rows.iter().rposition(|row| !matches!(row.kind, Kind::Input | Kind::Restart | Kind::Other));
         for (index, Row { mark, kind }) in rows.into_iter().enumerate() {
+            if matches!(kind, Kind::Step(_) | Kind::Ending(_)) && self.turn.is_none() {
+                // With no new input before it, the row is of the turn that was taken for dead.
+                self.turn = self.presumed_dead.take();
+            }
             if matches!(kind, Kind::Step(_)) && self.turn.is_none() {
                 self.input(&mark.id, server, events);
             }
@@ -61,12 +67,18 @@ impl Cursor {
     pub(super) fn end_silently(&mut self, last: Option<Mark>, server: u64, events: &mut Vec<Event>) {
         // A server that is shutting down aborts its steps just as a person's refusal does.
         let refused = self.turn.as_ref().is_some_and(|turn| turn.aborted && turn.server == server);
-        self.end(if refused { Outcome::Interrupted } else { Outcome::died() }, events);
+        if refused {
+            self.end(Outcome::Interrupted, events);
+        } else {
+            self.presumed_dead = self.turn.take();
+            events.push(Event::Idle);
+        }
         self.read = last.or(self.read.take());
     }
 
     /// Input in mid-turn is announced too: the core may take the turn for over, having let its stop go.
     fn input(&mut self, row: &str, server: u64, events: &mut Vec<Event>) {
+        self.presumed_dead = None;
         let is_first = self.turn.is_none();
         let message = lookout_message(row).map(String::from);
         let is_lookouts = message.is_some();
@@ -100,7 +112,9 @@ impl Cursor {
 
     fn charge(&self, row: &str, call: &Call, events: &mut Vec<Event>) {
         let turn = self.turn.as_ref().map_or(row, |turn| &turn.id).into();
+        // A refused call may be listed with zeros, and must not pass for work.
         if let Some(spend) = call.spend
+            && spend != Spend::new(0, 0, 0, Some(0.0))
             && call.completed.is_none_or(|at| at >= self.since)
         {
             events.push(Event::Usage { turn, spend });
@@ -157,12 +171,22 @@ mod tests {
 
     #[test]
     fn an_aborted_turn_was_refused_unless_its_server_has_gone() {
-        for (server, expected) in [(7, Outcome::Interrupted), (8, Outcome::died())] {
+        let refused = Event::TurnEnded { turn: "a".into(), outcome: Outcome::Interrupted, reply: None };
+        for (server, expected) in [(7, refused), (8, Event::Idle)] {
             let mut cursor = Cursor::default();
             let aborted = row("a", "assistant", json!({"error": {"type": "aborted"}, "time": {"completed": 2}}));
             let mut events = advance(&mut cursor, &[aborted]);
             cursor.end_silently(None, server, &mut events);
-            assert_eq!(events.pop(), Some(Event::TurnEnded { turn: "a".into(), outcome: expected, reply: None }));
+            assert_eq!(events.pop(), Some(expected));
         }
+    }
+
+    #[test]
+    fn the_real_end_of_a_turn_that_was_taken_for_dead_is_reported() {
+        let mut cursor = Cursor::default();
+        let mut events = advance(&mut cursor, &[row("u", "user", json!({}))]);
+        cursor.end_silently(None, 7, &mut events);
+        let events = advance(&mut cursor, &[row("i", "idle", json!({"outcome": "succeeded"}))]);
+        assert_eq!(events, [Event::TurnEnded { turn: "u".into(), outcome: Outcome::Completed, reply: None }]);
     }
 }

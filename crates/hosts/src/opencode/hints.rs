@@ -15,7 +15,7 @@ const DEAD_AFTER: Duration = Duration::from_secs(45);
 const RECONNECTS: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
 /// A longer event ends the stream. Every session is read again on the next one, so nothing is lost.
 const MAX_EVENT_BYTES: usize = 1024 * 1024;
-/// These come many times a second, and change nothing that lookout reads.
+/// These come many times a second, and are only signs of life.
 const CHATTER: [&str; 5] = ["text.", "reasoning.", "tool.", "step.streamed", "usage."];
 
 /// One event of the stream.
@@ -81,6 +81,11 @@ impl OpenCode {
     }
 
     fn take_hint(&self, Hint { kind, data }: Hint) {
+        if kind.starts_with("session.")
+            && let Some(session) = &data.session
+        {
+            self.heard_from(session);
+        }
         let need = match kind.strip_prefix("session.") {
             Some(kind) if CHATTER.iter().any(|chatter| kind.starts_with(chatter)) => return,
             None if kind == "agent.updated" => return self.hint_all(Need::Settings),

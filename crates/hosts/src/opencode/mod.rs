@@ -2,6 +2,7 @@
 
 mod api;
 mod cursor;
+mod failure;
 mod hints;
 mod hook;
 mod info;
@@ -22,7 +23,10 @@ use std::{
 };
 
 use lookout_core::{AgentState, Event, Reading, naming::Candidate};
-use tokio::sync::{Mutex, Notify};
+use tokio::{
+    sync::{Mutex, Notify},
+    time::{Instant, timeout_at},
+};
 
 pub(crate) use self::kind::Kind;
 use self::{
@@ -39,6 +43,7 @@ use crate::{
     followed::Followed,
     now,
     port::Port,
+    pulse::Pulse,
 };
 
 const CALLER_VARIABLE: &str = "OPENCODE_SESSION_ID";
@@ -70,6 +75,9 @@ struct OpenCode {
     sessions: Followed<Session>,
     /// The followed sessions that are to be read.
     hinted: RefCell<HashMap<String, Need>>,
+    /// The sessions that have shown a sign of life since the last reading.
+    alive: RefCell<HashSet<String>>,
+    pulse: RefCell<Pulse>,
     wake: Notify,
     adopted: Notify,
     worth_a_retry: Notify,
@@ -96,6 +104,8 @@ impl OpenCode {
             api: RefCell::default(),
             sessions,
             hinted: RefCell::default(),
+            alive: RefCell::default(),
+            pulse: RefCell::default(),
             wake: Notify::new(),
             adopted: Notify::new(),
             worth_a_retry: Notify::new(),
@@ -180,12 +190,16 @@ impl Host for OpenCode {
     async fn run(self: Rc<Self>) {
         tokio::task::spawn_local(self.clone().listen());
         self.hint_all(Need::Settings);
+        let mut polled_at = Instant::now();
         loop {
             self.read_hinted().await;
             let is_unsure =
                 self.port.reading() != Reading::Current || self.sessions.any(|session| session.silent_since.is_some());
             let poll = if is_unsure { QUICK_POLL } else { SLOW_POLL };
-            if tokio::time::timeout(poll, self.wake.notified()).await.is_err() {
+            // Counted from the last poll, so that one busy session does not keep the others from being looked at.
+            let next_poll = (polled_at + poll).max(Instant::now() + QUICK_POLL);
+            if timeout_at(next_poll, self.wake.notified()).await.is_err() {
+                polled_at = Instant::now();
                 self.hint_all(Need::Glance);
             }
         }
@@ -203,10 +217,18 @@ impl Host for OpenCode {
 
     async fn keep(self: &Rc<Self>, wanted: HashSet<String>) {
         self.forget_all_but(&wanted).await;
-        // A goal can be set or resumed while the server is away, when its session cannot be adopted.
+        let mut is_away = false;
         for id in wanted {
-            if !self.sessions.contains(&id) && matches!(self.adopt(&id).await, Err(Error::Away(_))) {
-                return;
+            if self.sessions.contains(&id) || !id.starts_with(SESSION_PREFIX) {
+                continue;
+            }
+            if !is_away {
+                is_away = !matches!(self.adopt(&id).await, Ok(()) | Err(Error::NoSession));
+            }
+            // A goal can be set or resumed while the server is away. It waits for as long as its readings fail.
+            if is_away && self.sessions.add(&id, Session::new(Cursor { since: now(), ..Cursor::default() })) {
+                self.adopted.notify_one();
+                self.hint(&id, Need::Settings);
             }
         }
     }

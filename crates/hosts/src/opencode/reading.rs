@@ -32,6 +32,16 @@ impl OpenCode {
         self.sessions.ids().iter().for_each(|session| self.hint(session, need));
     }
 
+    /// Takes note of a sign of life, which goes with the next reading.
+    pub(super) fn heard_from(&self, session: &str) {
+        if self.sessions.is(session, |session| session.cursor.turn.is_some()) {
+            self.alive.borrow_mut().insert(session.into());
+            if self.pulse.borrow_mut().beat() {
+                self.wake.notify_one();
+            }
+        }
+    }
+
     /// Returns after a reading that began after the call. Callers share one, so none pile up behind a hung server.
     pub(super) async fn read_hinted(&self) {
         let begun = self.readings_begun.get();
@@ -40,6 +50,9 @@ impl OpenCode {
             return;
         }
         self.readings_begun.set(begun + 1);
+        for session in self.alive.take() {
+            batch.push(self.port.agent(&session), Event::Alive);
+        }
         let mut queue: VecDeque<(String, Need)> = self.hinted.take().into_iter().collect();
         let reading = match self.read_sessions(&mut queue, &mut batch).await {
             Ok(()) => Reading::Current,
@@ -94,6 +107,8 @@ impl OpenCode {
                 Err(error) => {
                     self.warn(format!("cannot read {agent}: {error}"));
                     self.note(&id, need);
+                    self.sessions.with(&id, |session| session.is_away = true);
+                    batch.push(agent, Event::Away(Some(error.to_string())));
                 }
             }
             queue.pop_front();

@@ -27,6 +27,8 @@ pub(super) struct Session {
     /// As of the last reading in this run of lookout.
     pub info: Option<Info>,
     pub silent_since: Option<Instant>,
+    /// Its last reading failed, though the server was there.
+    pub is_away: bool,
 }
 
 /// Why a session is to be read. Each includes those before it.
@@ -81,6 +83,10 @@ impl Session {
         let mut found = Findings::default();
         let is_active = active.has(id);
         let old = self.info.replace(info.clone());
+        // The core may remember it as away from when it was last followed.
+        if std::mem::take(&mut self.is_away) || old.is_none() {
+            found.events.push(Event::Away(None));
+        }
         if need == Need::Glance && !is_active && self.cursor.turn.is_none() && old.as_ref() == Some(&info) {
             return Ok(found);
         }

@@ -72,6 +72,7 @@ impl From<SessionRecord> for Cursor {
                 reply: turn.reply,
                 aborted: turn.aborted,
             }),
+            presumed_dead: None,
         }
     }
 }

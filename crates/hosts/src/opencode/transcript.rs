@@ -2,12 +2,13 @@
 //!
 //! Pages are read from the newest back, because a forward cursor whose row an undo removed gives empty pages for ever.
 
-use std::time::Duration;
-
-use lookout_core::{Failure, Outcome, Spend, Time, text};
+use lookout_core::{Outcome, Spend, Time, text};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::api::{Api, Error};
+use super::{
+    api::{Api, Error},
+    failure::RowError,
+};
 use crate::json::{known_items, or_default};
 
 /// Most readings find a row or two.
@@ -134,15 +135,6 @@ struct CacheCounts {
     write: u64,
 }
 
-#[derive(Default, Deserialize)]
-struct RowError {
-    #[serde(rename = "type")]
-    kind: Option<String>,
-    message: Option<String>,
-    #[serde(default, rename = "retryAfterMs", deserialize_with = "or_default")]
-    retry_after_ms: Option<u64>,
-}
-
 impl From<RawRow> for Row {
     fn from(row: RawRow) -> Self {
         let created = row.time.created;
@@ -185,17 +177,14 @@ impl RawRow {
     }
 
     fn outcome(&self, at: Time) -> Outcome {
-        let failure = match (self.outcome.as_deref(), self.error.kind.as_deref()) {
-            (Some("succeeded"), _) => return Outcome::Completed,
-            (Some("interrupted"), _) => return Outcome::Interrupted,
-            (_, Some("provider.quota" | "provider.rate-limit")) => {
-                Failure::UsageLimit { retry_at: self.error.retry_after_ms.map(|wait| at + Duration::from_millis(wait)) }
-            }
-            (_, Some("provider.auth")) => Failure::Permanent,
-            _ => Failure::Unnamed,
-        };
-        let message = text::one_line(self.error.message.as_deref().unwrap_or_default(), MAX_ERROR_BYTES);
-        Outcome::Failed { failure, message }
+        match self.outcome.as_deref() {
+            Some("succeeded") => Outcome::Completed,
+            Some("interrupted") => Outcome::Interrupted,
+            _ => Outcome::Failed {
+                failure: self.error.failure(at),
+                message: text::one_line(&self.error.message, MAX_ERROR_BYTES),
+            },
+        }
     }
 }
 

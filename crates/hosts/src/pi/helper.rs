@@ -1,9 +1,9 @@
 //! `lookout pi`: the pi extension's helper. It takes a line of JSON for each thing that pi did, and prints the goal's
 //! state whenever that may have changed.
 
-use std::{io::Write, sync::mpsc, thread};
+use std::{io::Write, sync::mpsc, thread, time::Duration};
 
-use lookout_core::{Event, Outcome, Spend, brief};
+use lookout_core::{Event, Failure, Outcome, Spend, Time, brief};
 use lookout_protocol::{Home, request::ClientEvent};
 use lookout_ui::slash::{self, Slash};
 use serde::Deserialize;
@@ -13,6 +13,7 @@ use super::Kind;
 use crate::{
     Offline,
     kind::ThinKind,
+    provider_error,
     thin::{
         self,
         link::{ServiceLink, Update},
@@ -33,6 +34,8 @@ enum Line {
     TurnStarted {
         message: Option<String>,
     },
+    /// The model or a tool has put out something.
+    Alive,
     Tool {
         name: String,
     },
@@ -45,8 +48,39 @@ enum Line {
     TurnEnded {
         aborted: bool,
         error: Option<String>,
+        refusal: Option<Refusal>,
         reply: Option<String>,
     },
+}
+
+/// The HTTP answer with which the provider refused the turn's last call.
+#[derive(Deserialize)]
+struct Refusal {
+    status: u16,
+    /// Its `Retry-After` header: seconds, or a date.
+    retry_after: Option<String>,
+}
+
+impl Refusal {
+    fn retry_at(&self) -> Option<Time> {
+        let header = self.retry_after.as_deref()?.trim();
+        match header.parse::<f64>() {
+            Ok(seconds) => Some(crate::now() + Duration::try_from_secs_f64(seconds).ok()?),
+            Err(_) => Some(jiff::fmt::rfc2822::parse(header).ok()?.timestamp().into()),
+        }
+    }
+}
+
+/// The words come first, since one status stands for several classes.
+fn classify(error: &str, refusal: Option<Refusal>) -> Failure {
+    let by_words = provider_error::classify(error);
+    let Some(refusal) = refusal else { return by_words };
+    let failure = if by_words == Failure::Unnamed { Failure::of_status(refusal.status) } else { by_words };
+    match failure {
+        Failure::UsageLimit { .. } => Failure::UsageLimit { retry_at: refusal.retry_at() },
+        Failure::Outage { .. } => Failure::Outage { retry_at: refusal.retry_at() },
+        other => other,
+    }
 }
 
 enum Input {
@@ -122,6 +156,10 @@ fn pass_on(link: &mut ServiceLink, line: Line) -> lookout_protocol::Result<()> {
             link.set_takes_input(true);
             return Ok(());
         }
+        Line::Alive => {
+            link.alive();
+            return Ok(());
+        }
         Line::Slash { text } => {
             let slash = Slash::parse(&text)?;
             if slash.starts_work() {
@@ -131,11 +169,15 @@ fn pass_on(link: &mut ServiceLink, line: Line) -> lookout_protocol::Result<()> {
         }
         Line::TurnStarted { message } => ClientEvent::TurnStarted { message },
         Line::Tool { name } => ClientEvent::ToolCalled { tool: name },
+        // pi gives zeros for a call that was refused, which must not pass for work.
+        Line::Usage { input: 0, cached: 0, output: 0, cost: None | Some(0.0) } => return Ok(()),
         Line::Usage { input, cached, output, cost } => {
             ClientEvent::Usage(Spend::new(input.saturating_add(cached), cached, output, cost))
         }
         Line::TurnEnded { aborted: true, .. } => thin::turn_ended(Outcome::Interrupted, None),
-        Line::TurnEnded { error: Some(error), .. } => thin::turn_ended(thin::failed(&error), None),
+        Line::TurnEnded { error: Some(error), refusal, .. } => {
+            thin::turn_ended(thin::failed(classify(&error, refusal), &error), None)
+        }
         Line::TurnEnded { reply, .. } => thin::turn_ended(Outcome::Completed, reply),
     };
     link.report(vec![event]);

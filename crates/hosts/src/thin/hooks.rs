@@ -1,6 +1,9 @@
 //! What hosts that have only hooks share. Their hooks make a session known, report its turns, and hold its stops.
 
-use std::path::{Path, PathBuf};
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
 
 use lookout_core::{Event, Outcome, Spend};
 use lookout_protocol::{
@@ -17,7 +20,7 @@ use crate::{
 /// The fields that every hook of a session is given.
 #[derive(Deserialize)]
 pub(crate) struct Session {
-    session_id: String,
+    pub session_id: String,
     cwd: Option<String>,
     transcript_path: Option<PathBuf>,
 }
@@ -51,21 +54,25 @@ pub(crate) fn answer(
     session: &Session,
     event: HookEvent,
     project_variable: &str,
-    read_totals: fn(&Path) -> Spend,
+    read_totals: impl Fn(&Path) -> io::Result<Spend>,
 ) -> Result<String> {
     let claim = Claim::Id(kind.agent(&session.session_id).to_string());
     let client = Client::new(call.home.clone(), Some(claim.clone()));
-    let totals = match event {
-        HookEvent::SessionEnded | HookEvent::ToolCalled(_) => None,
-        _ => Some(session.transcript_path.as_deref().map(read_totals).unwrap_or_default()),
+    let totals = match (&event, &session.transcript_path) {
+        (HookEvent::SessionEnded | HookEvent::ToolCalled(_), _) => None,
+        (_, None) => Some(Spend::default()),
+        (_, Some(transcript)) => match read_totals(transcript) {
+            Ok(totals) => Some(totals),
+            // Totals that are too low would have the difference charged again at the next stop.
+            Err(error) => {
+                let _ = writeln!(io::stderr(), "lookout cannot count tokens in {}: {error}", transcript.display());
+                None
+            }
+        },
     };
     let report = |events| {
-        client.ask::<AgentStatus>(Command::Tell(ClientUpdate {
-            id: client::unique_id(),
-            totals,
-            events,
-            takes_input: None,
-        }))
+        let update = ClientUpdate { id: client::unique_id(), totals, events, takes_input: None };
+        super::update::send(update, |command| client.ask(command))
     };
 
     let project = std::env::var(project_variable).ok().filter(|folder| !folder.is_empty()).or_else(|| {

@@ -12,7 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lookout_core::{AgentId, Body, Spend, Status};
+use lookout_core::{AgentId, Body, Event, Spend, Status};
 use lookout_protocol::{
     Client, Error, Home, Result, client,
     request::{AgentStatus, Claim, ClientEvent, ClientUpdate, Command},
@@ -21,7 +21,7 @@ use lookout_protocol::{
 use lookout_ui::slash::Slash;
 use serde::de::DeserializeOwned;
 
-use crate::Offline;
+use crate::{Offline, pulse::Pulse};
 
 const QUEUED_JOBS: usize = 1024;
 const RETRY_EVERY: Duration = Duration::from_millis(100);
@@ -53,6 +53,7 @@ pub(crate) struct ServiceLink {
     status: AgentStatus,
     /// The last message that was acted on, which stays in the status until the service has heard of that.
     taken: Option<String>,
+    pulse: Pulse,
 }
 
 struct Shared {
@@ -87,7 +88,7 @@ impl ServiceLink {
         let (worker, listener, hints) = (shared.clone(), shared.clone(), jobs.clone());
         thread::spawn(move || queue.into_iter().for_each(|job| updated(worker.run(job))));
         thread::spawn(move || listener.listen(alias.as_ref(), &hints));
-        Self { jobs, shared, unanswered: 0, status: AgentStatus::default(), taken: None }
+        Self { jobs, shared, unanswered: 0, status: AgentStatus::default(), taken: None, pulse: Pulse::default() }
     }
 
     /// False if the job is lost, because the service has been away for very long.
@@ -99,6 +100,13 @@ impl ServiceLink {
 
     pub(crate) fn report(&mut self, events: Vec<ClientEvent>) {
         self.queue(Job::Tell(ClientUpdate { id: client::unique_id(), events, ..ClientUpdate::default() }));
+    }
+
+    /// Takes a sign of life of the running turn. None waits behind another job, so they cannot fill the queue.
+    pub(crate) fn alive(&mut self) {
+        if self.is_settled() && self.pulse.beat() {
+            self.report(vec![Event::Alive.into()]);
+        }
     }
 
     /// Reports what the whole session has used. The service charges the difference from the last totals.
@@ -189,8 +197,8 @@ impl Shared {
         let person = Client::new(self.client.home.clone(), None);
         let answer = slash.as_ref().map(|slash| Ok(slash.answer(&self.ask(&person, &slash.command(&self.agent)?)?)));
         let takes_input = Some(self.takes_input.load(Ordering::SeqCst));
-        let status: Result<AgentStatus> =
-            self.ask(&self.client, &Command::Tell(ClientUpdate { takes_input, ..telling }));
+        let status =
+            super::update::send(ClientUpdate { takes_input, ..telling }, |command| self.ask(&self.client, &command));
         let has_no_goal = status.as_ref().is_ok_and(|status| status.goal.is_none());
         let answer = match slash {
             Some(Slash::Set(_)) | None => answer,

@@ -5,6 +5,7 @@ pub(crate) mod hook_settings;
 pub(crate) mod hooks;
 pub(crate) mod link;
 pub(crate) mod transcript;
+mod update;
 
 use std::{
     io::{BufRead, Read},
@@ -56,18 +57,7 @@ pub(crate) fn finish_setup(changes: Result<Changes, String>, action: Action) -> 
     Ok(changes)
 }
 
-/// These agents pass on a provider's error only as words.
-pub(crate) fn failed(message: &str) -> Outcome {
-    let words = message.to_lowercase().replace(['_', '-', ' '], "");
-    let has_status = |status: &str| message.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word == status);
-    let says = |signs: &[&str]| signs.iter().any(|sign| words.contains(sign));
-    let failure = if has_status("429") || says(&["usagelimit", "ratelimit", "quota"]) {
-        Failure::UsageLimit { retry_at: None }
-    } else if has_status("401") || says(&["unauthorized", "authentication", "invalidapikey", "billingerror"]) {
-        Failure::Permanent
-    } else {
-        Failure::Unnamed
-    };
+pub(crate) fn failed(failure: Failure, message: &str) -> Outcome {
     Outcome::Failed { failure, message: lookout_core::text::clip(message, MAX_ERROR_BYTES).into() }
 }
 

@@ -1,26 +1,74 @@
-//! Adds up the usage in a transcript, for hosts whose hooks do not report it.
+//! Adds up the usage in transcripts, for hosts whose hooks do not report it.
 
-use std::{collections::HashMap, fs::File, io::BufReader, path::Path};
+use std::{
+    collections::HashMap,
+    fs::{self, File},
+    io::{self, BufRead, BufReader, Read},
+    path::{Path, PathBuf},
+};
 
 use lookout_core::Spend;
 use serde::de::DeserializeOwned;
 
-/// What a session has used so far. `response` gives the id and the usage of the model response on a line, if any.
+/// Of the files and folders that hold sub-agents' transcripts. Any beyond this are not counted.
+const MAX_ENTRIES: usize = 10_000;
+
+/// What a session has used so far, with its sub-agents, whose transcripts are anywhere below the folder `sub_agents`.
+/// `response` gives the id and the usage of the model response on a line, if any.
 ///
-/// A host writes one response as several lines, so each id counts once, with its highest usage.
+/// A host writes one response as several lines, and into several files, so each id counts once, with its highest usage.
 pub(crate) fn totals<Line: DeserializeOwned>(
     transcript: &Path,
+    sub_agents: &Path,
     response: fn(Line) -> Option<(String, Spend)>,
-) -> Spend {
+) -> io::Result<Spend> {
+    let mut files = transcripts_below(sub_agents)?;
+    files.push(transcript.into());
     let mut responses: HashMap<String, Spend> = HashMap::new();
-    let lines = File::open(transcript).into_iter().flat_map(|file| super::lines(BufReader::new(file)));
-    for (id, spend) in lines.filter_map(|line| response(serde_json::from_slice(&line).ok()?)) {
-        let highest = responses.entry(id).or_default();
-        *highest = std::cmp::max_by_key(*highest, spend, |spend| spend.tokens);
+    let mut line = Vec::new();
+    for path in files {
+        let Some(file) = if_present(File::open(path))? else { continue };
+        let mut reader = BufReader::new(file);
+        while reader.by_ref().take(super::MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
+            if let Some((id, spend)) = serde_json::from_slice(&line).ok().and_then(response) {
+                let highest = responses.entry(id).or_default();
+                *highest = std::cmp::max_by_key(*highest, spend, |spend| spend.tokens);
+            }
+            line.clear();
+        }
     }
-    responses.values().fold(Spend::default(), |all, one| Spend {
+    Ok(responses.values().fold(Spend::default(), |all, one| Spend {
         tokens: all.tokens + one.tokens,
         cached_tokens: all.cached_tokens + one.cached_tokens,
         cost: None,
-    })
+    }))
+}
+
+fn transcripts_below(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    let mut folders = vec![folder.to_owned()];
+    let mut entries_left = MAX_ENTRIES;
+    while let Some(folder) = folders.pop() {
+        let Some(entries) = if_present(fs::read_dir(folder))? else { continue };
+        for entry in entries.take(entries_left) {
+            entries_left -= 1;
+            let entry = entry?;
+            let (kind, path) = (entry.file_type()?, entry.path());
+            if kind.is_dir() {
+                folders.push(path);
+            } else if kind.is_file() && path.extension().is_some_and(|extension| extension == "jsonl") {
+                files.push(path);
+            }
+        }
+    }
+    Ok(files)
+}
+
+/// A host makes its files and folders only when it first has something to write.
+fn if_present<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
+    match opened {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        Err(error) => Err(error),
+    }
 }

@@ -10,7 +10,7 @@ mod records;
 mod snapshots;
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::HashSet,
     fs::OpenOptions,
     os::unix::fs::OpenOptionsExt,
@@ -31,6 +31,8 @@ pub(crate) use self::{migrations::remove_old_backups, snapshots::RestoreMark};
 
 /// How long to wait for someone who is looking at the store with `sqlite3`.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+/// The same once the service runs, when every command waits too. A save that fails is tried again.
+const BUSY_TIMEOUT_IN_STEP: Duration = Duration::from_millis(200);
 const CACHED_STATEMENTS: usize = 32;
 /// A goal's older rounds are deleted, as their logs are.
 const KEPT_ROUNDS: u64 = 100;
@@ -108,8 +110,10 @@ pub struct Store {
     path: PathBuf,
     connection: Connection,
     format: u32,
-    /// The unreadable records that have been logged, so that each is logged once.
+    /// The unreadable records and lasting errors that have been logged, so that each is logged once.
     logged: RefCell<HashSet<String>>,
+    /// The write-ahead log may still have the pages of an erased environment.
+    has_secrets_in_log: Cell<bool>,
 }
 
 fn read_format(connection: &Connection) -> Result<u32, Cause> {
@@ -145,11 +149,12 @@ impl Store {
             // SQLite quietly opens a write-ahead log that it may not write, and never tries it again.
             connection.execute_batch("BEGIN IMMEDIATE; COMMIT;")?;
             migrations::migrate(&mut connection, path, format)?;
-            Ok(connection)
+            connection.busy_timeout(BUSY_TIMEOUT_IN_STEP)?;
+            // An earlier run may have ended before it could empty the log.
+            let has_secrets_in_log = Cell::new(true);
+            Ok(Self { path: path.into(), connection, format: FORMAT, logged: RefCell::default(), has_secrets_in_log })
         };
-        open()
-            .map(|connection| Self { path: path.into(), connection, format: FORMAT, logged: RefCell::default() })
-            .map_err(|cause| StoreError { path: path.into(), cause })
+        open().map_err(|cause| StoreError { path: path.into(), cause })
     }
 
     /// For a hook or `doctor`. The store keeps the format that it has.
@@ -160,7 +165,13 @@ impl Store {
             // One transaction for all reads, so that a migration cannot change the format between them.
             connection.execute_batch("BEGIN")?;
             let format = read_format(&connection)?;
-            Ok(Self { path: path.into(), connection, format, logged: RefCell::default() })
+            Ok(Self {
+                path: path.into(),
+                connection,
+                format,
+                logged: RefCell::default(),
+                has_secrets_in_log: Cell::new(false),
+            })
         };
         open().map_err(|cause| StoreError { path: path.into(), cause })
     }
@@ -236,10 +247,30 @@ impl Store {
             }
             transaction.commit()?;
             if erased_secrets {
-                // The write-ahead log still has the erased pages. The step is saved whether or not this works.
-                let _ = connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+                self.has_secrets_in_log.set(true);
+                self.erase_secrets_from_log();
             }
             Ok(())
         })
+    }
+
+    /// Empties the write-ahead log if it has secrets. It waits for no reader, so call it again and again.
+    pub(crate) fn erase_secrets_from_log(&self) {
+        if !self.has_secrets_in_log.get() {
+            return;
+        }
+        let is_in_use = self.attempt(|connection| {
+            connection.busy_timeout(Duration::ZERO)?;
+            let is_in_use = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+            connection.busy_timeout(BUSY_TIMEOUT_IN_STEP)?;
+            Ok(is_in_use?)
+        });
+        match is_in_use {
+            Ok(is_in_use) => self.has_secrets_in_log.set(is_in_use),
+            Err(error) if self.logged.borrow_mut().insert(error.to_string()) => {
+                tracing::warn!("{error}; erased secrets stay in its write-ahead log until then");
+            }
+            Err(_) => {}
+        }
     }
 }

@@ -87,6 +87,11 @@ impl Store {
         self.attempt(|_| meta.ok_or_else(|| Cause::Damaged("its counters are missing".into())))
     }
 
+    /// A random value for [`Meta::tag`].
+    pub(crate) fn new_tag(&self) -> Result<String, StoreError> {
+        self.attempt(|connection| Ok(connection.query_row("SELECT lower(hex(randomblob(6)))", [], |row| row.get(0))?))
+    }
+
     pub(crate) fn state(&self) -> Result<StoredState, StoreError> {
         Ok(StoredState {
             meta: self.meta()?,

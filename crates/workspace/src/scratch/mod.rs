@@ -17,9 +17,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use lookout_check::{PrivateFolder, Shortage};
 use nix::unistd::{Gid, Uid};
 
-use crate::{Deadline, private};
+use crate::{Deadline, private, shortage};
 use paths::Moved;
 
 /// A change that the view has and the folder has not. Its path is relative to the root.
@@ -72,8 +73,8 @@ impl Scratch {
             return Err(unsupported("an overlay cannot cover a folder of another user or group"));
         }
         private::create_folder(parent).map_err(failed_to("make", parent))?;
-        let home = PrivateFolder::make_in(parent)?;
-        let (upper, work) = home.layers();
+        let home = PrivateFolder::make_in(parent).map_err(failed_to("make a folder in", parent))?;
+        let (upper, work) = layers_in(&home);
         make_folder(&upper, stat.mode()).map_err(failed_to("make", &upper))?;
         private::create_folder(&work).map_err(failed_to("make", &work))?;
         let target = edits::Target { top: &upper, lower: Some(&real) };
@@ -91,13 +92,14 @@ impl Scratch {
         let name = real.file_name().ok_or_else(|| unsupported("the whole file system cannot be copied"))?;
         // Some tools name a project after its folder. Plain letters can be put into a script without quotes.
         let name = name.to_string_lossy().replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "_");
-        let home = PrivateFolder::make_in(&std::env::temp_dir())?;
-        let folder = home.0.join(name);
+        let parent = std::env::temp_dir();
+        let home = PrivateFolder::make_in(&parent).map_err(failed_to("make a folder in", &parent))?;
+        let folder = home.path().join(name);
         let moved = Moved::new(root, &real, &folder);
 
         let mut skip: Vec<PathBuf> = skip.iter().map(|path| paths::resolved(&real.join(path))).collect();
         // The temporary folder may itself lie in the root.
-        skip.push(home.0.clone());
+        skip.push(home.path().into());
         copy::copy_folder(&moved, &skip, deadline)?;
 
         let target = edits::Target { top: &folder, lower: None };
@@ -114,7 +116,7 @@ impl Scratch {
     /// The upper and the work folder of an overlay.
     pub fn layers(&self) -> Option<(PathBuf, PathBuf)> {
         match self.kind {
-            Kind::Overlay => Some(self.home.layers()),
+            Kind::Overlay => Some(layers_in(&self.home)),
             Kind::Copy(_) => None,
         }
     }
@@ -154,53 +156,14 @@ impl Scratch {
     /// It holds older files too: the edits, and in a copy everything. In an overlay a removed file shows as a device.
     pub fn written(&self) -> Option<PathBuf> {
         match self.kind {
-            Kind::Overlay => Some(self.home.layers().0),
+            Kind::Overlay => Some(layers_in(&self.home).0),
             Kind::Copy(_) => Some(self.folder.clone()),
         }
     }
 }
 
-/// A new folder that only this user can enter, and that is removed when this is dropped.
-#[derive(Debug)]
-struct PrivateFolder(PathBuf);
-
-impl PrivateFolder {
-    fn make_in(parent: &Path) -> io::Result<Self> {
-        let parent = parent.canonicalize().map_err(failed_to("find", parent))?;
-        let mode = Permissions::from_mode(0o700);
-        Ok(Self(tempfile::Builder::new().prefix("lookout-scratch-").permissions(mode).tempdir_in(parent)?.keep()))
-    }
-
-    fn layers(&self) -> (PathBuf, PathBuf) {
-        (self.0.join("upper"), self.0.join("work"))
-    }
-}
-
-impl Drop for PrivateFolder {
-    fn drop(&mut self) {
-        // A check may leave read-only folders, and the kernel leaves an unreadable one in an overlay's work folder.
-        let removed = fs::remove_dir_all(&self.0).or_else(|_| {
-            unlock_folders(&self.0)?;
-            fs::remove_dir_all(&self.0)
-        });
-        if let Err(error) = removed {
-            tracing::warn!("cannot remove {}: {error}", self.0.display());
-        }
-    }
-}
-
-fn unlock_folders(top: &Path) -> io::Result<()> {
-    let mut folders = vec![top.to_path_buf()];
-    while let Some(folder) = folders.pop() {
-        fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
-        for entry in fs::read_dir(&folder)? {
-            let entry = entry?;
-            if entry.file_type()?.is_dir() {
-                folders.push(entry.path());
-            }
-        }
-    }
-    Ok(())
+fn layers_in(home: &PrivateFolder) -> (PathBuf, PathBuf) {
+    (home.path().join("upper"), home.path().join("work"))
 }
 
 /// Its owner can write in it, whatever `mode` says.
@@ -210,7 +173,13 @@ fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
 }
 
 fn failed_to(action: &str, path: &Path) -> impl FnOnce(io::Error) -> io::Error {
-    move |error| io::Error::new(error.kind(), format!("cannot {action} {}: {error}", path.display()))
+    move |error| {
+        // A copy may be too large for the temporary folder for good, so a lack of space is not waited out.
+        if Shortage::of(&error) != Some(Shortage::DiskSpace) {
+            shortage::note_error(&error);
+        }
+        io::Error::new(error.kind(), format!("cannot {action} {}: {error}", path.display()))
+    }
 }
 
 fn unsupported(why: &str) -> io::Error {

@@ -27,6 +27,7 @@ pub use self::{
     restore::{LeftAlone, Restore},
     tree::{Entry, Snapshot},
 };
+use crate::shortage;
 
 /// Why a snapshot could not be recorded, read or restored.
 #[derive(Debug, thiserror::Error)]
@@ -44,11 +45,16 @@ pub enum Error {
     Unwritable { path: PathBuf, detail: String },
     #[error("recording the folder took too long")]
     TooSlow,
+    #[error(transparent)]
+    Shortage(shortage::Noted),
 }
 
 impl Error {
     fn unwritable(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |error| Self::Unwritable { path: path.into(), detail: error.to_string() }
+        move |error| {
+            shortage::note_error(&error);
+            Self::Unwritable { path: path.into(), detail: error.to_string() }
+        }
     }
 }
 

@@ -11,12 +11,22 @@ use std::{
 };
 
 use blake3::Hash;
+use lookout_check::Shortage;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
 
 use super::Error;
+use crate::shortage;
 
 /// Of the file, and of the objects in it.
 const FORMAT: u32 = 1;
+/// SQLite reports a lack of descriptors as a file that it cannot open.
+const PASSING_ERRORS: [ErrorCode; 5] = [
+    ErrorCode::DiskFull,
+    ErrorCode::SystemIoFailure,
+    ErrorCode::OutOfMemory,
+    ErrorCode::DatabaseBusy,
+    ErrorCode::CannotOpen,
+];
 const COMPRESSION_LEVEL: i32 = 1;
 /// Far more than any object that is stored. Damaged data could otherwise unpack to any size.
 const MAX_OBJECT_BYTES: u64 = 256 << 20;
@@ -65,7 +75,13 @@ impl Objects {
             None | Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) => {
                 self.damaged(error)
             }
-            Some(_) => Error::Unwritable { path: self.path.clone(), detail: error.to_string() },
+            Some(code) => {
+                let error = Error::Unwritable { path: self.path.clone(), detail: error.to_string() };
+                if PASSING_ERRORS.contains(&code) {
+                    shortage::note(Shortage::DiskSpace, &error);
+                }
+                error
+            }
         }
     }
 

@@ -7,11 +7,11 @@ use std::{
 };
 
 use blake3::Hash;
-use rayon::prelude::*;
 
 use super::{Entry, Error, Snapshot, Snapshots, objects::Batch, tree};
 use crate::{
     content::{self, Deadline},
+    parallel, shortage,
     walk::{Found, Listing},
 };
 
@@ -59,9 +59,12 @@ impl Snapshots {
             hashing: deadline.at_most(HASH_TIME),
         };
         let mut files: Vec<&mut Found> = listing.files.iter_mut().filter(|file| !file.in_ignored_repository).collect();
-        let groups = files.par_split_inclusive_mut(|file| file.key.is_multiple_of(FILES_PER_PART));
-        let parts: Vec<Part> = groups.map(|files| recorder.part(files)).collect::<Result<_, _>>()?;
-        let (parts, left_out): (Vec<Hash>, Vec<Vec<PathBuf>>) = parts.into_iter().unzip();
+        let groups = files.split_inclusive_mut(|file| file.key.is_multiple_of(FILES_PER_PART)).collect();
+        let parts: Result<Vec<Part>, Error> = parallel::map(groups, |files| recorder.part(files));
+        if let Some(noted) = shortage::peek() {
+            return Err(Error::Shortage(noted));
+        }
+        let (parts, left_out): (Vec<Hash>, Vec<Vec<PathBuf>>) = parts?.into_iter().unzip();
 
         let unrecorded = only_hashes.map(String::from).or_else(|| name_left_out(left_out.concat()));
         let snapshot = Snapshot { folder: listing.root.clone(), head: listing.head.clone(), unrecorded, parts };

@@ -28,6 +28,7 @@ use crate::{
     content,
     git::Repository,
     ignored::{self, Rules},
+    shortage,
     walk::{DRAFT_PREFIX, Listing, as_path},
 };
 
@@ -145,7 +146,7 @@ fn has_room(root: &Path, path: &Path, removed: &HashSet<PathBuf>) -> bool {
     let mut place = root.to_owned();
     for name in path {
         place.push(name);
-        match fs::symlink_metadata(&place) {
+        match fs::symlink_metadata(&place).inspect_err(shortage::note_error) {
             Ok(stat) if stat.is_dir() => {}
             Ok(_) => return removed.contains(&place),
             Err(error) => return error.kind() == io::ErrorKind::NotFound,
@@ -159,8 +160,8 @@ fn folders_in_the_way(top: &Path, removed: &HashSet<PathBuf>) -> Option<Vec<Path
     let mut folders = vec![top.to_owned()];
     let mut done = 0;
     while let Some(folder) = folders.get(done) {
-        for entry in fs::read_dir(folder).ok()? {
-            let entry = entry.ok()?;
+        for entry in shortage::ok(fs::read_dir(folder))? {
+            let entry = shortage::ok(entry)?;
             if entry.file_type().ok()?.is_dir() && entry.file_name() != ".git" && folders.len() < MAX_ENTRIES_IN_THE_WAY
             {
                 folders.push(entry.path());

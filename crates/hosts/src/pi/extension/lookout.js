@@ -4,6 +4,7 @@
 /** @type {{program: string, args: string[], hint: string, report: {description: string, parameters: object}}} */
 const SETTINGS = JSON.parse("{}");
 const CUSTOM_TYPE = "lookout";
+const ALIVE_EVERY_MS = 1000;
 const EARLIER_CONTINUATION = "[lookout] An earlier continuation stood here. The latest one replaces it.";
 
 /**
@@ -25,6 +26,7 @@ const carried = /** @type {{lookoutSession?: string}} */ (globalThis);
 export default function lookout(pi) {
   if (process.env.LOOKOUT_DISABLED === "1") return;
   const { spawn } = process.getBuiltinModule("node:child_process");
+  const { performance } = process.getBuiltinModule("node:perf_hooks");
   const { createInterface } = process.getBuiltinModule("node:readline");
 
   /** @type {import("node:child_process").ChildProcess | undefined} */
@@ -35,8 +37,12 @@ export default function lookout(pi) {
   const waiters = [];
   /** @type {{error?: string, reply?: string} | undefined} */
   let turn;
+  /** @type {{status: number, retry_after?: string} | undefined} */
+  let refusal;
   let session = "";
   let said = 0;
+  let countedEntries = 0;
+  let aliveAt = 0;
   let running = false;
   let leaving = false;
 
@@ -68,8 +74,8 @@ export default function lookout(pi) {
 
   /** @param {boolean} aborted */
   function endTurn(aborted) {
-    if (turn && !leaving) tell({ type: "turn_ended", aborted, ...turn });
-    turn = undefined;
+    if (turn && !leaving) tell({ type: "turn_ended", aborted, refusal, ...turn });
+    [turn, refusal] = [undefined, undefined];
   }
 
   /** The message that starts the next turn, if lookout has one ready. */
@@ -93,6 +99,7 @@ export default function lookout(pi) {
 
   pi.on("session_start", (event, ctx) => {
     const entries = ctx.sessionManager.getEntries();
+    countedEntries = entries.length;
     const earlier = entries.findLast((entry) => entry.type === "custom" && entry.customType === CUSTOM_TYPE);
     const inherited = event.reason === "new" ? carried.lookoutSession : undefined;
     if (inherited) pi.appendEntry(CUSTOM_TYPE, inherited);
@@ -137,7 +144,8 @@ export default function lookout(pi) {
     changed();
   });
 
-  pi.on("agent_start", () => {
+  pi.on("agent_start", (_event, ctx) => {
+    countEntries(ctx);
     [running, leaving] = [true, false];
     beginTurn();
     tell({ type: "ready" });
@@ -145,12 +153,44 @@ export default function lookout(pi) {
 
   pi.on("tool_execution_start", (event) => tell({ type: "tool", name: event.toolName }));
 
-  /** @param {{input: number, output: number, cacheRead: number, cacheWrite: number, cost: {total: number}}} usage */
-  function used({ input, output, cacheRead, cacheWrite, cost }) {
-    tell({ type: "usage", input: input + cacheWrite, cached: cacheRead, output, cost: cost.total });
+  pi.on("after_provider_response", ({ status, headers }) => {
+    refusal = status >= 400 ? { status, retry_after: headers["retry-after"] } : undefined;
+  });
+
+  function alive() {
+    if (performance.now() - aliveAt < ALIVE_EVERY_MS) return;
+    aliveAt = performance.now();
+    tell({ type: "alive" });
   }
 
-  pi.on("message_end", ({ message }) => {
+  pi.on("message_update", alive);
+  pi.on("tool_execution_update", alive);
+  pi.on("tool_execution_end", alive);
+
+  /**
+   * Other extensions write some of these, and may leave fields out.
+   * @param {{input?: number, output?: number, cacheRead?: number, cacheWrite?: number, cost?: {total: number}}} usage
+   */
+  function used({ input = 0, output = 0, cacheRead = 0, cacheWrite = 0, cost }) {
+    tell({ type: "usage", input: input + cacheWrite, cached: cacheRead, output, cost: cost?.total });
+  }
+
+  /**
+   * Counts the usage that no message carries: that of summaries, and what extensions record. No event announces the latter.
+   * @param {import("@earendil-works/pi-coding-agent").ExtensionContext} ctx
+   */
+  function countEntries(ctx) {
+    const entries = ctx.sessionManager.getEntries();
+    for (const entry of entries.slice(countedEntries)) {
+      if ("usage" in entry && entry.usage) used(entry.usage);
+    }
+    countedEntries = entries.length;
+  }
+
+  pi.on("message_end", ({ message }, ctx) => {
+    countEntries(ctx);
+    // A tool's result carries the usage of the model calls that the tool made.
+    if (message.role === "toolResult" && message.usage) used(message.usage);
     if (message.role !== "assistant") return;
     beginTurn();
     used(message.usage);
@@ -158,11 +198,10 @@ export default function lookout(pi) {
     turn = { reply, error: message.stopReason === "error" ? (message.errorMessage ?? "error") : undefined };
   });
 
-  pi.on("session_compact", ({ compactionEntry }) => {
-    if (compactionEntry.usage) used(compactionEntry.usage);
-  });
+  pi.on("session_compact", (_event, ctx) => countEntries(ctx));
 
   pi.on("agent_before_settle", async (event, ctx) => {
+    countEntries(ctx);
     endTurn(false);
     if (!isOpen()) return undefined;
     await until(() => isSettled() && (Boolean(state?.continuation) || !staysOpen(ctx)));
@@ -170,7 +209,8 @@ export default function lookout(pi) {
     return message ? { entries: [...event.entries, { type: "custom_message", ...message }], continue: true } : undefined;
   });
 
-  pi.on("agent_settled", async (event) => {
+  pi.on("agent_settled", async (event, ctx) => {
+    countEntries(ctx);
     // An abort during a check has no turn to end, and is a pause all the same.
     if (event.aborted && state?.status === "active") beginTurn();
     endTurn(event.aborted);
@@ -197,6 +237,8 @@ export default function lookout(pi) {
   pi.registerCommand("goal", {
     description: `Keep working until a goal is met: ${SETTINGS.hint}`,
     async handler(text, ctx) {
+      // What was used before a goal is set is not that goal's.
+      countEntries(ctx);
       tell({ type: "slash", text });
       await until(isSettled);
       if (!helper) ctx.ui.notify(`${SETTINGS.program} does not run; run \`lookout setup pi\` again`, "error");
