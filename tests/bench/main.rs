@@ -23,7 +23,7 @@ const SAMPLES: usize = 300;
 const IDLE_FOR: Duration = Duration::from_secs(15);
 
 fn main() {
-    let rows: [(&str, Measure); 11] = [
+    let rows: [(&str, Measure); 12] = [
         ("turn", turn),
         ("codex", codex),
         ("replay", replay),
@@ -32,6 +32,7 @@ fn main() {
         ("hook", hook),
         ("ready", ready),
         ("checkout", checkout),
+        ("run", cold_run),
         ("snapshot", evidence::snapshot),
         ("output", evidence::output),
         ("continuations", evidence::continuations),
@@ -244,4 +245,21 @@ fn checkout(scratch: &Scratch) {
         "250 ms",
         added <= 250.0,
     );
+}
+
+/// From the command, in a home that has no store yet, to the start of the agent's process.
+fn cold_run(scratch: &Scratch) {
+    let first_turn = |number: usize| {
+        let lookout = lookout_tests::Lookout::in_home(scratch, &format!("cold-{number}"), "");
+        let project = scratch.folder(&format!("cold-{number}"));
+        let mut run = lookout.command(&["run", "x", "--check", "test -f began", "--exec", "date +%s%N > began"]);
+        let typed = std::time::SystemTime::now();
+        assert!(run.current_dir(&project).output().unwrap().status.success());
+        let began = Duration::from_nanos(lookout_tests::read(project.join("began")).trim().parse().unwrap());
+        (std::time::UNIX_EPOCH + began).duration_since(typed).unwrap()
+    };
+    let mut times: Vec<Duration> = (0..11).map(first_turn).collect();
+    times.sort();
+    let median = times[5].as_millis();
+    row("`run --exec`, from a cold start to its first turn", &format!("{median} ms"), "300 ms", median <= 300);
 }

@@ -24,6 +24,7 @@ mod opencode;
 mod operating;
 mod restore;
 mod results;
+mod run;
 mod sandbox;
 mod scores;
 mod stalls;

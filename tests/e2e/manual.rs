@@ -90,3 +90,16 @@ fn every_link_leads_to_a_file() {
         }
     }
 }
+
+#[test]
+fn the_recipe_for_ci_waits_while_no_check_is_reported() {
+    let scratch = Scratch::default();
+    let recipes = blocks("sh\n");
+    let recipe = recipes.iter().find(|block| block.contains("gh pr checks")).unwrap();
+    let check = recipe.split('\'').nth(1).unwrap();
+    for (says, code, expected) in [("no checks reported on the branch", 1, 8), ("test fail", 1, 1), ("test pass", 0, 0)]
+    {
+        let gh = format!("gh() {{ echo {says} >&2; return {code}; }}; {check}");
+        Process::start(scratch.command("sh").args(["-c", &gh])).finish().exits(expected).stdout.has(says);
+    }
+}

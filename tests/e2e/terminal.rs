@@ -2,21 +2,30 @@
 
 use std::{fs::File, io, thread};
 
-use lookout_tests::{Jsonl, Process, Text, World, quoted, read, wait_until};
+use lookout_tests::{Jsonl, Lookout, Process, Scratch, Text, World, quoted, read, wait_until};
 use nix::{pty::openpty, unistd::ttyname};
 
 type W = World<Jsonl>;
 
-/// Starts lookout with its output on a terminal. The closure gives all that it has drawn.
 fn on_terminal(w: &W, args: &str, variables: &[(&str, &str)]) -> (Process, impl Fn() -> String + use<>) {
+    on_terminal_of(&w.scratch, &w.lookout, args, variables)
+}
+
+/// Starts lookout with its output on a terminal. The closure gives all that it has drawn.
+pub(crate) fn on_terminal_of(
+    scratch: &Scratch,
+    lookout: &Lookout,
+    args: &str,
+    variables: &[(&str, &str)],
+) -> (Process, impl Fn() -> String + use<>) {
     let terminal = openpty(None, None).unwrap();
     let device = quoted(ttyname(&terminal.slave).unwrap());
-    let recording = w.scratch.path("screen");
+    let recording = scratch.path("screen");
     let mut file = File::create(&recording).unwrap();
     thread::spawn(move || io::copy(&mut File::from(terminal.master), &mut file).ok());
 
-    let mut shell = w.scratch.command("sh");
-    shell.args(["-c", &format!("exec {} {args} >{device} 2>&1", w.lookout.in_shell())]).env("TERM", "xterm");
+    let mut shell = scratch.command("sh");
+    shell.args(["-c", &format!("exec {} {args} >{device} 2>&1", lookout.in_shell())]).env("TERM", "xterm");
     shell.envs(variables.iter().copied());
     // Reading the terminal fails while nothing has its other end open.
     let kept_open = terminal.slave;

@@ -9,6 +9,7 @@
 mod cancel;
 mod job;
 mod keeper;
+mod kept;
 mod limits;
 mod lines;
 mod log;
@@ -30,6 +31,7 @@ mod wrapper;
 pub use cancel::Cancel;
 pub use job::{Ending, Error, Finished, Isolation, Job, Overlay, Pipes, Sandbox, Wrapper};
 pub use keeper::{KEEPER_ARG, keeper_main};
+pub use kept::{Kept, Stopped};
 pub use limits::raise_open_file_limit;
 pub use lines::Lines;
 pub use log::Log;

@@ -174,7 +174,7 @@ pub fn feed(script: &str, stdin: Vec<u8>, timeout: Duration, cancel: &Cancel) ->
     }
 }
 
-fn describe(ending: Ending, timeout: Duration) -> String {
+pub(crate) fn describe(ending: Ending, timeout: Duration) -> String {
     match ending {
         Ending::Exited(code) => format!("exited {code}"),
         Ending::Signalled(signal) => format!("was killed by signal {signal}"),
@@ -184,7 +184,7 @@ fn describe(ending: Ending, timeout: Duration) -> String {
 }
 
 /// `what`, followed by the end of `said` on the same line.
-fn with_last_words(what: String, said: &str) -> String {
+pub(crate) fn with_last_words(what: String, said: &str) -> String {
     let mut words = Vec::new();
     let mut keep = |line: &str| words.extend(line.split_whitespace().map(String::from));
     let mut lines = Lines::default();
@@ -196,13 +196,13 @@ fn with_last_words(what: String, said: &str) -> String {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
+pub(crate) enum Purpose {
     Job,
     Feed,
 }
 
 /// A running keeper and the channels to it.
-struct Session {
+pub(crate) struct Session {
     keeper: Keeper,
     socket: UnixStream,
     stdout: Option<PipeReader>,
@@ -212,7 +212,7 @@ struct Session {
 }
 
 impl Session {
-    fn start(tag: Option<&str>, purpose: Purpose) -> Result<Self, Error> {
+    pub(crate) fn start(tag: Option<&str>, purpose: Purpose) -> Result<Self, Error> {
         let start = || {
             let (socket, keeper_socket) = UnixStream::pair()?;
             let (stdout, stdout_writer) = io::pipe()?;
@@ -239,7 +239,7 @@ impl Session {
         start().map_err(Error::failed_to("start a keeper process"))
     }
 
-    fn follow(
+    pub(crate) fn follow(
         mut self,
         order: &Order,
         cancel: &Cancel,

@@ -18,6 +18,8 @@ pub struct Capabilities {
     pub quota: bool,
     /// It reports no tool calls, so a turn without one proves nothing.
     pub hides_tool_calls: bool,
+    /// Its agents remember nothing from one turn to the next, so each continuation must be whole.
+    pub forgets: bool,
     pub interrupts: bool,
     /// It can take back a message that it has accepted and not yet run.
     pub withdraws: bool,

@@ -47,6 +47,8 @@ pub enum Decider {
     Report,
     /// A person accepted a pass that was refuted.
     Person,
+    /// Nobody answered an approval under `lookout run`.
+    Lookout,
 }
 
 /// What a goal is doing, or waiting for.

@@ -27,6 +27,8 @@ pub struct Spec {
     pub hidden_checks: Vec<String>,
     pub judge: bool,
     pub criteria: Option<String>,
+    /// What the agent should know when it begins, such as the earlier items of a backlog. No judge sees it.
+    pub background: Option<String>,
     pub protect: Vec<String>,
     /// Patterns of the tests and settings that the agent is meant to change.
     pub may_change: Vec<String>,
@@ -132,6 +134,7 @@ pub struct Options {
     pub checks: Option<Vec<String>>,
     pub judge: Option<bool>,
     pub criteria: Option<String>,
+    pub background: Option<String>,
     pub protect: Option<Vec<String>>,
     pub env: Option<Vec<String>>,
     pub sandbox: Option<SandboxChoice>,
@@ -182,6 +185,7 @@ impl Spec {
             verify: options.verify.unwrap_or(self.verify),
             judge: options.judge.unwrap_or(self.judge),
             criteria: options.criteria.map(|text| tidy(&text)).or(self.criteria).filter(|text| !text.is_empty()),
+            background: options.background.or(self.background),
             protect: options.protect.unwrap_or(self.protect),
             env: options.env.unwrap_or(self.env),
             sandbox: options.sandbox.unwrap_or(self.sandbox),
@@ -292,6 +296,7 @@ impl Spec {
         let texts = [("the goal's text", &self.text)].into_iter();
         let texts = texts.chain(self.criteria.iter().map(|text| ("the text of --done", text)));
         let texts = texts.chain(self.checks.iter().chain(&self.hidden_checks).map(|text| ("a check", text)));
+        let texts = texts.chain(self.background.iter().map(|text| ("the background", text)));
         let texts = texts.chain(self.gates.iter().map(|text| ("a gate", text)));
         let texts = texts.chain(self.may_change.iter().map(|text| ("a --may-change pattern", text)));
         let texts = texts.chain(self.scoring.iter().map(|scoring| ("the score's command", &scoring.command)));

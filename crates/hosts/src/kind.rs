@@ -14,6 +14,7 @@ use crate::{
     Cursors, HostHandle, Report,
     config::{ConfigError, Table},
     hold::Hook,
+    launch::Launcher,
     setup::{Action, Changes, Invocation},
 };
 
@@ -98,6 +99,11 @@ pub trait DaemonConfig: AnyEq + Debug + Send + Sync {
         None
     }
 
+    /// For a host on which `lookout run` can create agents.
+    fn launcher(&self) -> Option<&dyn Launcher> {
+        None
+    }
+
     /// Whether [`DaemonConfig::set_up`] has anything to install.
     fn has_setup(&self) -> bool {
         false
@@ -123,6 +129,11 @@ pub trait ThinKind: HostKind {
 
     /// Whether it stays connected while its agent runs, so that its absence ends a turn. A hook does not.
     fn stays_connected(&self) -> bool {
+        false
+    }
+
+    /// Whether its agents run under a keeper that is tagged with their id. All that they start is then known as them.
+    fn runs_under_keeper(&self) -> bool {
         false
     }
 

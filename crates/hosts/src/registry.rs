@@ -15,6 +15,7 @@ static KINDS: &[&dyn HostKind] = &[
     &crate::pi::Kind,
     &crate::gemini::Kind,
     &crate::claude::Kind,
+    &crate::exec::Kind,
 ];
 
 pub fn kinds() -> impl Iterator<Item = &'static dyn HostKind> {

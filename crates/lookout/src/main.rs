@@ -1,8 +1,10 @@
 //! The `lookout` program. It parses the command line, calls the other crates, and prints.
 
 mod cli;
+mod goal_file;
 mod install;
 mod mcp;
+mod run;
 mod setup;
 
 use std::process::ExitCode;

@@ -1,6 +1,7 @@
 //! The clients' end of the control socket. It blocks, so that a hook starts no runtime.
 
 use std::{
+    collections::BTreeMap,
     io::{self, BufRead, BufReader, Write},
     os::unix::net::UnixStream,
     sync::atomic::{AtomicU64, Ordering},
@@ -32,9 +33,14 @@ pub struct Answers(BufReader<UnixStream>);
 
 /// This process's environment for a check. Secrets stay here, unless they are `allowed`.
 pub fn environment(allowed: &[String]) -> Environment {
-    let text =
-        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    Environment::filtered(text, allowed)
+    Environment::filtered(whole_environment(), allowed)
+}
+
+/// Every variable of this process that is text.
+pub fn whole_environment() -> BTreeMap<String, String> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
 }
 
 /// Differs between any two calls, in any two processes.

@@ -4,6 +4,7 @@ pub mod client;
 mod error;
 mod home;
 pub mod request;
+pub mod run;
 pub mod turn;
 pub mod view;
 

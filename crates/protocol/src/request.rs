@@ -11,12 +11,13 @@ use serde_json::json;
 
 use crate::{
     Error, Result,
+    run::RunCommand,
     turn::{RestorePoint, Span},
     view::GoalView,
 };
 
 /// Goes up whenever a command gains an option or changes its meaning.
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 
 /// One command, and who gives it.
 #[derive(Debug, Deserialize)]
@@ -140,6 +141,9 @@ pub enum Command {
         kind: ReportKind,
         note: String,
     },
+    /// Answered once. A service that stops when it is idle runs for as long as this connection is open.
+    Stay,
+    Run(RunCommand),
     /// A thin client tells what its agent, the caller, has done. Answered with a [`AgentStatus`].
     Tell(ClientUpdate),
     /// A thin client stays connected for as long as it runs, and is sent a null whenever its agent's goal changes.

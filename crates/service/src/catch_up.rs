@@ -55,6 +55,8 @@ impl Service {
             | Command::Events { .. }
             | Command::Tell(_)
             | Command::Attend { .. }
+            | Command::Stay
+            | Command::Run(_)
             | Command::Status
             | Command::Agents
             | Command::List { .. }

@@ -6,7 +6,8 @@ use lookout_core::{AgentId, Caller, GoalId, Refusal, Stop};
 use lookout_hosts::Follow;
 use lookout_protocol::{
     Error, Result,
-    request::{Command, Identity, Request},
+    request::{Claim, Command, Identity, Request},
+    run::RunCommand,
     view::AgentView,
 };
 use serde::Serialize;
@@ -41,7 +42,7 @@ pub(crate) async fn accept(service: Rc<Service>, listener: UnixListener) {
         };
         let mut connection = Connection { service: service.clone(), stream, pid: peer.pid() };
         tokio::task::spawn_local(async move {
-            let _slot = slot;
+            let _open = (slot, connection.service.connections.clone());
             if let Err(error) = connection.serve().await {
                 // The client may be gone, which may be the error.
                 let _ = connection.write(&Err::<(), _>(error)).await;
@@ -50,8 +51,8 @@ pub(crate) async fn accept(service: Rc<Service>, listener: UnixListener) {
     }
 }
 
-struct Connection {
-    service: Rc<Service>,
+pub(crate) struct Connection {
+    pub service: Rc<Service>,
     stream: UnixStream,
     pid: Option<i32>,
 }
@@ -76,11 +77,11 @@ impl Connection {
             .map_err(Error::cannot("answer"))
     }
 
-    async fn answer(&mut self, answer: impl Serialize) -> Result<()> {
+    pub(crate) async fn answer(&mut self, answer: impl Serialize) -> Result<()> {
         self.write(&Ok(answer)).await
     }
 
-    async fn hung_up(&mut self) {
+    pub(crate) async fn hung_up(&mut self) {
         while self.stream.read(&mut [0]).await.is_ok_and(|read| read > 0) {}
     }
 
@@ -89,11 +90,12 @@ impl Connection {
     }
 
     async fn serve(&mut self) -> Result<()> {
-        let Request { identity, command } = self.read().await?;
+        let Request { mut identity, command } = self.read().await?;
         let service = self.service.clone();
         let reads_only = matches!(
             command,
             Command::Status
+                | Command::Stay
                 | Command::Agents
                 | Command::List { .. }
                 | Command::Show { .. }
@@ -111,10 +113,18 @@ impl Connection {
             Command::Tell(update) => return self.answer(service.tell(&identity, update)?).await,
             Command::Attend { alias } => return self.attend(&identity, alias).await,
             Command::Stop { stop, log } => return self.hold(&identity, stop, log).await,
-            Command::Pause { .. } | Command::Clear { .. } => {
+            Command::Stay => {
+                self.answer(()).await?;
+                self.hung_up().await;
+                return Ok(());
+            }
+            Command::Pause { .. } | Command::Clear { .. } | Command::Run(RunCommand::Stop { .. }) => {
                 drop(timeout(URGENT_CATCH_UP, service.catch_up(&command, &identity)).await)
             }
             _ => service.catch_up(&command, &identity).await,
+        }
+        if let Some(agent) = self.pid.and_then(|pid| service.clients.agent_that_started(pid)) {
+            identity.claim = Some(Claim::Id(agent.to_string()));
         }
         let caller = if self.is_from_check() { Caller::Check } else { service.caller(&identity).await? };
         let find = async |goal: &str| service.find_goal(goal, &caller, &identity).await;
@@ -134,7 +144,8 @@ impl Connection {
             }
             Command::Events { after, wait } => return self.answer(service.events(&caller, after, wait).await?).await,
             Command::Watch { goal } => return self.watch(&caller, find(&goal).await?.id).await,
-            Command::Stop { .. } | Command::Tell(_) | Command::Attend { .. } => return Ok(()),
+            Command::Stop { .. } | Command::Tell(_) | Command::Attend { .. } | Command::Stay => return Ok(()),
+            Command::Run(command) => return self.serve_run(&caller, &identity, command).await,
             Command::Show { goal } => service.show(&caller, find(&goal).await?.id)?,
             Command::Set { whom, options, environment } => {
                 service.set(&caller, &identity, whom, *options, environment).await?

@@ -67,7 +67,10 @@ impl Service {
                     if batch.reading == Reading::History {
                         engine.set_reading(&batch.host, batch.reading);
                     }
-                    batch.events.into_iter().for_each(|(agent, event)| engine.observe(&agent, event));
+                    for (agent, event) in batch.events {
+                        self.overseen.note(&agent, &event);
+                        engine.observe(&agent, event);
+                    }
                     engine.set_reading(&batch.host, batch.reading);
                     extras
                         .cursors

@@ -13,7 +13,17 @@ use tokio::{
     task::{LocalSet, spawn_local},
 };
 
-use crate::{awake, config::Config, lock, own_files::OwnFiles, retention, state::Service, store::Store, supervisor};
+use crate::{
+    awake,
+    config::Config,
+    lock,
+    on_demand::{self, Lifetime},
+    own_files::OwnFiles,
+    retention,
+    state::Service,
+    store::Store,
+    supervisor,
+};
 
 /// A check gets 2 s between TERM and KILL.
 const CHECKS_STOP_WITHIN: Duration = Duration::from_secs(5);
@@ -21,11 +31,12 @@ const TIDY_EVERY: Duration = Duration::from_secs(60);
 const RETRY_STORE_EVERY: Duration = Duration::from_secs(1);
 const LOOK_AFTER_FILES_EVERY: Duration = Duration::from_secs(1);
 
-pub fn serve(home: Home) -> Result<()> {
+pub fn serve(home: Home, lifetime: Lifetime) -> Result<()> {
     let config = Config::load(&home.config)?;
     home.create()?;
     let lock = lock::take(&home)?;
     let store = Store::open(&home.store())?;
+    on_demand::record(&home, lifetime)?;
     let own_files = OwnFiles::new(&home, lock)?;
     let log = supervisor::start_logging().map_err(Error::cannot("start the log"))?;
     if let Err(error) = lookout_check::raise_open_file_limit() {
@@ -34,7 +45,7 @@ pub fn serve(home: Home) -> Result<()> {
     lookout_check::adopt_orphans().map_err(Error::cannot("become a subreaper"))?;
     let runtime = lookout_check::start_runtime().map_err(Error::cannot("start"))?;
     let service = Service::new(home, config, store, own_files);
-    let served = LocalSet::new().block_on(&runtime, run(service.clone()));
+    let served = LocalSet::new().block_on(&runtime, run(service.clone(), lifetime));
     // Dropping the tasks has cancelled every check, and this waits for their keepers.
     lookout_check::wait_for_threads(CHECKS_STOP_WITHIN);
     runtime.shutdown_background();
@@ -42,7 +53,7 @@ pub fn serve(home: Home) -> Result<()> {
     served
 }
 
-async fn run(service: Rc<Service>) -> Result<()> {
+async fn run(service: Rc<Service>, lifetime: Lifetime) -> Result<()> {
     let listen = |kind| signal(kind).map_err(Error::cannot("handle signals"));
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
     let mut hangup = listen(SignalKind::hangup())?;
@@ -65,10 +76,12 @@ async fn run(service: Rc<Service>) -> Result<()> {
     );
 
     supervisor::ready();
+    let mut idle = std::pin::pin!(on_demand::until_idle(service.clone()));
     loop {
         tokio::select! {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
+            () = &mut idle, if lifetime == Lifetime::UntilIdle => break,
             _ = fatal.changed() => break,
             _ = hangup.recv() => drop(spawn_local(reload(service.clone()))),
         }

@@ -21,9 +21,11 @@ use tokio::{
 
 use crate::{
     config::Config,
+    daemons::Daemons,
     folders::Folders,
     own_files::OwnFiles,
     reports::QUEUED_REPORTS,
+    runs::Overseen,
     slots::Queues,
     store::{Extras, Store},
     thin_clients::ConnectedClients,
@@ -52,6 +54,10 @@ pub(crate) struct Service {
     pub backlog_read: Cell<u64>,
     pub work: RefCell<Work>,
     pub clients: ConnectedClients,
+    /// Each open connection holds a clone.
+    pub connections: Rc<()>,
+    pub overseen: Overseen,
+    pub daemons: Daemons,
     engine: RefCell<Engine>,
     /// Of the step that has begun. They are saved or dropped together with what the engine has of it.
     extras: RefCell<Extras>,
@@ -103,6 +109,9 @@ impl Service {
             backlog_read: Cell::new(0),
             work: RefCell::default(),
             clients: ConnectedClients::default(),
+            connections: Rc::default(),
+            overseen: Overseen::default(),
+            daemons: Daemons::default(),
             engine: RefCell::default(),
             extras: RefCell::default(),
             fault: RefCell::default(),

@@ -22,6 +22,14 @@ pub(crate) struct ConnectedClients {
 }
 
 impl ConnectedClients {
+    /// The agent under whose keeper this process runs. Unlike a variable, that cannot be unset.
+    pub(crate) fn agent_that_started(&self, pid: i32) -> Option<AgentId> {
+        let has_keeper =
+            |agent: &&AgentId| registry::thin_kind(agent.host()).is_some_and(|kind| kind.runs_under_keeper());
+        let clients = self.clients.borrow();
+        clients.keys().filter(has_keeper).find(|agent| lookout_check::descends_from_check(pid, agent.as_str())).cloned()
+    }
+
     pub(crate) fn resolve(&self, alias: &str) -> Option<AgentId> {
         self.aliases.borrow().get(alias).cloned()
     }

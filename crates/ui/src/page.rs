@@ -252,7 +252,9 @@ pub fn used(goal: &GoalView) -> String {
 
 pub(crate) fn totals(goal: &GoalView) -> String {
     let cost = goal.cost_usd.map(|cost| format!(", {}", money(cost))).unwrap_or_default();
-    format!("{}, {}, {} tokens{cost}", units::count(goal.turns, "turn"), units::duration(goal.working), goal.tokens)
+    // Some hosts report none, which is not the same as none used.
+    let tokens = if goal.tokens > Tokens(0) { format!(", {} tokens", goal.tokens) } else { String::new() };
+    format!("{}, {}{tokens}{cost}", units::count(goal.turns, "turn"), units::duration(goal.working))
 }
 
 fn check_end(check: &CheckView) -> String {
@@ -276,6 +278,39 @@ pub fn setback(turn: &TurnView) -> Option<&'static str> {
     } else {
         None
     }
+}
+
+/// A line for each turn after the first `shown` whose check is over. `shown` then counts those too.
+pub fn turn_lines(goal: &GoalView, shown: &mut usize) -> Vec<String> {
+    let (turns, mut lines) = (goal.turn_log.as_deref().unwrap_or_default(), Vec::new());
+    for (index, turn) in turns.iter().enumerate().skip(*shown) {
+        let is_settled = turn.files_changed.is_some() || turn.check.is_some() || turn.status != TurnEnding::Completed;
+        if !is_settled && index + 1 == turns.len() && goal.status.is_open() {
+            break;
+        }
+        let tokens = if goal.tokens > Tokens(0) { format!(", {} tokens", turn.tokens) } else { String::new() };
+        let check = turn.check.as_ref().map(|check| format!(", check: {}", check_words(check))).unwrap_or_default();
+        let results = results::words(turn.results()).map(|words| format!(" ({words})")).unwrap_or_default();
+        let setback = setback(turn).map(|setback| format!(", {setback}")).unwrap_or_default();
+        lines.push(format!("  turn {} {}{tokens}{check}{results}{setback}", turn.number, turn.status));
+        *shown = index + 1;
+    }
+    lines
+}
+
+/// What is left of each budget.
+pub fn left(goal: &GoalView) -> String {
+    let (used, limits) = (&goal.budget_used, &goal.limits);
+    let mut parts = vec![
+        units::count(limits.max_turns.saturating_sub(used.turns), "turn"),
+        units::duration(limits.max_time.saturating_sub(used.working)),
+    ];
+    parts.extend(limits.max_tokens.map(|max| format!("{} tokens", max - used.tokens)));
+    parts.extend(limits.max_cost_usd.map(|max| money((max - used.cost_usd.unwrap_or(0.0)).max(0.0))));
+    let quota = goal.max_quota.zip(goal.quota_percent).map(|(max, used)| max.saturating_sub(used));
+    parts.extend(quota.map(|percent| format!("{percent}% of the plan's quota")));
+    parts.extend(goal.until.map(|until| format!("until {}", local(until, DATE_AND_TIME))));
+    parts.join(", ")
 }
 
 fn turn_row(turn: &TurnView, goal: &GoalView) -> [Cell; 9] {

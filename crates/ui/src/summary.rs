@@ -17,6 +17,8 @@ pub struct Item {
     pub goal: GoalView,
     /// What changed from its start to its last turn, or why that is not known.
     pub files: Result<FilesChanged, String>,
+    /// The summary ends a `lookout run`.
+    pub is_of_run: bool,
 }
 
 /// The size of a diff.
@@ -62,7 +64,7 @@ pub fn markdown(items: &[Item], scope: &str) -> String {
     page
 }
 
-fn entry(Item { goal, files }: &Item) -> String {
+fn entry(Item { goal, files, is_of_run }: &Item) -> String {
     let mut lines = vec![format!("**{}**: {}.", goal.status, with_commands(&goal.reason))];
     lines.extend(page::verified(goal).map(|what| format!("Verified against: {}", escaped(&what, MAX_LINE_BYTES))));
     lines.extend(goal.refuted.iter().map(|why| format!("**Refuted:** {}", escaped(why, MAX_LINE_BYTES))));
@@ -91,6 +93,7 @@ fn entry(Item { goal, files }: &Item) -> String {
     lines.push(format!("Used: {}", page::totals(goal)));
     let next = match goal.status {
         Status::Met => format!("{}`lookout diff {}` shows the work.", page::next_step(goal), goal.id),
+        Status::Paused if *is_of_run => "The same `lookout run` command carries on.".into(),
         Status::Paused => format!("{}`lookout resume {}` carries on.", page::next_step(goal), goal.id),
         _ => page::next_step(goal),
     };

@@ -110,6 +110,7 @@ impl Terms {
             checks: given(self.check),
             judge: self.judge.then_some(true),
             criteria: self.done,
+            background: None,
             protect: given(self.protect),
             env: given(self.env),
             sandbox: self.sandbox,

@@ -18,13 +18,18 @@ fn desk(host: &str) -> Desk {
 }
 
 fn gemini(desk: &Desk) -> Process {
+    Process::start(&mut gemini_command(desk, "fix it"))
+}
+
+fn gemini_command(desk: &Desk, prompt: &str) -> std::process::Command {
     let mut command = desk.node("gemini");
     command
         .env("GEMINI_API_KEY", "none")
         .env("GEMINI_CLI_TRUST_WORKSPACE", "true")
         .env("GEMINI_CLI_NO_RELAUNCH", "true");
     command.env("GOOGLE_GEMINI_BASE_URL", desk.model.url().trim_end_matches("/v1"));
-    Process::start(command.args(["-m", "gemini-2.5-flash", "--yolo", "-p", "fix it"]))
+    command.args(["-m", "gemini-2.5-flash", "--yolo", "-p", prompt]);
+    command
 }
 
 fn set_here(desk: &Desk, options: &[&str]) {
@@ -185,4 +190,14 @@ fn claudes_sub_agents_count_and_its_stop_is_checked_beside_a_dev_server() {
         json!({"transcript_path": desk.scratch.path("s1.jsonl"), "background_tasks": [{"id": "b", "type": "shell"}]});
     assert_eq!(claude(&desk, "s1", "Stop", stop).json()["decision"], "block");
     desk.lookout.show("g1").with("tokens", 321);
+}
+
+#[test]
+fn gemini_is_an_agent_for_run() {
+    let desk = desk("gemini");
+    let mut run = desk.run_with(&gemini_command(&desk, "Do that."), &["it is done", "--check", "test -f done"]);
+    desk.model.newest().has("test -f done");
+    desk.model.call("run_shell_command", json!({"command": "touch done"}));
+    desk.model.say("Done.");
+    run.finish().ok().stderr.has("g1 is met");
 }

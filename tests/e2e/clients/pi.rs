@@ -207,3 +207,15 @@ fn a_turn_that_streams_is_not_silent() {
     desk.model.say_slowly(std::time::Duration::from_secs(14));
     assert_eq!(desk.lookout.ends("g1", "met")["turn_log"][0]["status"], "completed");
 }
+
+#[test]
+fn print_mode_is_an_agent_for_run() {
+    let desk = desk();
+    let mut run = desk.run_with(&pi(&desk, &["-p"]), &["it is done", "--check", "test -f done"]);
+    desk.model.newest().has("test -f done");
+    desk.model.say("I have looked.");
+    desk.model.newest().has("I have looked.");
+    shell(&desk, "touch done");
+    desk.model.say("Done.");
+    run.finish().ok().stderr.has("turn 2 completed").has("g1 is met");
+}

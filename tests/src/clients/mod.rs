@@ -33,6 +33,15 @@ impl Default for Desk {
 }
 
 impl Desk {
+    /// `lookout run` with this agent's command as its `--exec`, in that command's environment.
+    pub fn run_with(&self, agent: &Command, args: &[&str]) -> Process {
+        let words: Vec<String> =
+            std::iter::once(agent.get_program()).chain(agent.get_args()).map(crate::quoted).collect();
+        let mut run = self.lookout.command(&[&["run", "--exec", &words.join(" ")], args].concat());
+        run.envs(agent.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        Process::start(run.current_dir(&self.project))
+    }
+
     pub fn installed(path: &str) -> PathBuf {
         Path::new(env!("CARGO_MANIFEST_DIR")).join("clients/node_modules").join(path)
     }

@@ -60,20 +60,25 @@ impl OpenCode {
         }
     }
 
-    /// Each start is on a new port, since another test may have taken the last one.
-    #[track_caller]
-    pub fn launch(&self) {
+    /// Gives a command what it needs to start OpenCode. The port is new, since another test may have taken the last.
+    pub fn let_start(&self, command: &mut std::process::Command) {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        self.port.replace(port);
         let service = json!({"hostname": "127.0.0.1", "port": port, "password": PASSWORD});
         write(self.scratch.path("user/.config/opencode/service.json"), service.to_string());
-        let mut command = self.scratch.command(native_binary());
-        command.args(["serve", "--service"]).env("TMPDIR", self.scratch.folder("tmp")).env("DO_NOT_TRACK", "1");
+        command.env("PATH", format!("/usr/bin:/bin:{}", native_binary().parent().unwrap().display()));
+        command.env("TMPDIR", self.scratch.folder("tmp")).env("DO_NOT_TRACK", "1");
         for switch in ["AUTOUPDATE", "MODELS_FETCH", "FREE_MODELS", "CLAUDE_CODE"] {
             command.env(format!("OPENCODE_DISABLE_{switch}"), "1");
         }
+    }
+
+    #[track_caller]
+    pub fn launch(&self) {
+        let mut command = self.scratch.command(native_binary());
+        self.let_start(command.args(["serve", "--service"]));
         let server = Process::start(&mut command);
         let pid = server.pid();
-        self.port.replace(port);
         self.server.replace(Some(server));
         wait_until("OpenCode to answer", || {
             serde_json::from_str::<Value>(&read(&self.service_file)).is_ok_and(|service| service["pid"] == pid)

@@ -21,6 +21,7 @@ const MAX_REMINDER_BYTES: usize = 1200;
 /// A goal longer than this is given by a file's path, so that there is always room for the failure.
 const MAX_INLINE_GOAL_BYTES: usize = 5000;
 const GOAL_EXCERPT_BYTES: usize = 1500;
+const MAX_BACKGROUND_BYTES: usize = 1500;
 const MAX_COMMAND_BYTES: usize = 700;
 /// A reminder shortens a long command, but no further. The log begins with all of it.
 const MIN_COMMAND_BYTES: usize = 80;
@@ -40,6 +41,7 @@ pub(crate) struct Continuation<'a> {
     /// The turn whose files are put back before the agent reads this.
     pub restored: Option<&'a Best>,
     pub has_report_tool: bool,
+    pub agent_forgets: bool,
     pub clock: Duration,
 }
 
@@ -88,19 +90,20 @@ pub fn brief(text: &str, criteria: Option<&str>, checks: &[String], notes: &[Not
 
 impl Continuation<'_> {
     pub(crate) fn prompt(&self) -> Prompt {
-        if self.goal.rules.last_turn.as_ref().is_some_and(|turn| turn.ending == TurnEnding::Failed) {
+        let last_turn = self.goal.rules.last_turn.as_ref();
+        if !self.agent_forgets && last_turn.is_some_and(|turn| turn.ending == TurnEnding::Failed) {
             return Prompt { text: self.retry(), shows: Vec::new() };
         }
         let shown = &self.goal.rules.shown;
         let failed = self.failed_run();
         let objections = asides::objections(self);
         let mut shows: Vec<u64> = objections.iter().map(Aside::fingerprint).collect();
-        let has_news = self.goal.rules.last_turn.is_none()
+        let has_news = self.knows_nothing_yet()
             || matches!(self.objection, Some(Objection::Refuted(_)))
             || shows.iter().any(|&objection| !shown.has(objection))
             || failed.is_some_and(|run| failures::has_unseen(self.round, run, shown));
 
-        let (opening, goal, closing) = (self.opening(), self.goal_text(), self.closing());
+        let (opening, goal, closing) = (self.opening(), self.goal_text() + &self.background(), self.closing());
         let limit = if has_news { MAX_CONTINUATION_BYTES } else { MAX_REMINDER_BYTES + self.goal_bytes() };
         let fixed = opening.len() + goal.len() + closing.len();
         let mut lead = changes::describe(self, true);
@@ -126,6 +129,22 @@ impl Continuation<'_> {
             failed.map(|run| failures::describe(self.round, run, shown, room - notes.len())).unwrap_or_default();
         shows.extend(failures.shows);
         Prompt { text: [opening, lead, goal, verdict, failures.text, asides, notes, closing].concat(), shows }
+    }
+
+    fn knows_nothing_yet(&self) -> bool {
+        self.agent_forgets || self.goal.rules.last_turn.is_none()
+    }
+
+    fn background(&self) -> String {
+        match &self.goal.spec.background {
+            Some(background) if self.knows_nothing_yet() => {
+                format!(
+                    "Background, which is no part of the goal:\n{}",
+                    fenced_within(background, MAX_BACKGROUND_BYTES)
+                )
+            }
+            _ => String::new(),
+        }
     }
 
     /// After a turn that failed. The agent has had the failure, so this only keeps the goal before it.

@@ -14,6 +14,7 @@ mod own_job;
 mod phase;
 mod refute;
 mod rounds;
+mod runs;
 mod set;
 mod timers;
 mod turns;

@@ -40,7 +40,7 @@ impl Engine {
             }
             goal.rules.last_turn = Some(LastTurn::new(&turn, &outcome, reply));
             goal.folder = engine.agent(id).and_then(|agent| goal.folder_for(agent));
-            if turn.asked {
+            if turn.asked && !engine.host(&goal.host).can.forgets {
                 goal.rules.shown.confirm();
             }
             if outcome == Outcome::Completed {

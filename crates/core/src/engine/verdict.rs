@@ -200,6 +200,7 @@ impl Engine {
             objection,
             restored: restored.as_ref(),
             has_report_tool: self.host(&goal.host).has_tools,
+            agent_forgets: self.host(&goal.host).can.forgets,
             clock: self.meta.work_clock,
         }
         .prompt();

@@ -12,6 +12,7 @@ pub(crate) const CAN_DO_ALL: Capabilities = Capabilities {
     cost: true,
     quota: true,
     hides_tool_calls: false,
+    forgets: false,
     interrupts: true,
     withdraws: true,
     takes_input: true,

@@ -72,6 +72,7 @@ impl DaemonConfig for Config {
             tokens: true,
             quota: false,
             hides_tool_calls: false,
+            forgets: false,
             interrupts: true,
             withdraws: true,
             takes_input: true,

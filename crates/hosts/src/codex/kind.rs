@@ -14,6 +14,7 @@ use crate::{
     cursor, driver,
     hold::Hook,
     kind::{DaemonConfig, DaemonKind, HostKind, Program},
+    launch::Launcher,
     setup::{Action, Changes, Invocation},
 };
 
@@ -70,6 +71,7 @@ impl DaemonConfig for Config {
             cost: false,
             quota: true,
             hides_tool_calls: false,
+            forgets: false,
             interrupts: true,
             withdraws: true,
             takes_input: true,
@@ -94,6 +96,10 @@ impl DaemonConfig for Config {
 
     fn program(&self) -> Option<Program> {
         Some(Program { path: self.find_program(None), tested_version: version::TESTED })
+    }
+
+    fn launcher(&self) -> Option<&dyn Launcher> {
+        Some(self)
     }
 
     fn has_setup(&self) -> bool {

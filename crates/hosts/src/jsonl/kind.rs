@@ -61,6 +61,7 @@ impl DaemonConfig for Config {
             cost: true,
             quota: true,
             hides_tool_calls: false,
+            forgets: false,
             interrupts: true,
             takes_input: true,
             task_updates: self.task_updates,

@@ -13,6 +13,7 @@ use crate::{
     cursor, driver,
     hold::Hook,
     kind::{DaemonConfig, DaemonKind, HostKind},
+    launch::Launcher,
     setup::{Action, Changes, Invocation},
 };
 
@@ -77,6 +78,7 @@ impl DaemonConfig for Config {
             cost: true,
             quota: false,
             hides_tool_calls: false,
+            forgets: false,
             interrupts: true,
             withdraws: true,
             takes_input: true,
@@ -97,6 +99,10 @@ impl DaemonConfig for Config {
 
     fn caller_variable(&self) -> Option<&'static str> {
         Some(CALLER_VARIABLE)
+    }
+
+    fn launcher(&self) -> Option<&dyn Launcher> {
+        Some(self)
     }
 
     fn has_setup(&self) -> bool {

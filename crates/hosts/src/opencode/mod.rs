@@ -7,6 +7,7 @@ mod hints;
 mod hook;
 mod info;
 mod kind;
+mod launch;
 mod reading;
 mod send;
 mod session;

@@ -8,8 +8,13 @@ use lookout_hosts::hook::Dialect;
 use lookout_protocol::turn::{RestorePoint, TurnName};
 use lookout_ui::{amounts, terms::Terms};
 
+use crate::run::RunArgs;
+
 const EXAMPLES: &str = "\
-Start the service, then give a goal to the agent that works in this folder:
+Start an agent in this folder, and keep it working until the tests pass:
+  lookout run \"the tests pass\" --check \"cargo test\"
+
+Or give that goal to an agent that is already open here:
   lookout serve
   lookout set . \"the tests pass\" --check \"cargo test\" --wait
 
@@ -38,8 +43,26 @@ pub(super) struct Cli {
 #[derive(Debug, Subcommand)]
 #[command(defer = true)]
 pub(super) enum Verb {
+    /// Start an agent for a goal or a backlog, and stay until it ends
+    #[command(after_help = "Exits 0 met, 3 blocked, 4 stuck, 5 limited, 6 broken, 7 cleared, 130 on Ctrl-C.")]
+    Run {
+        /// What done looks like; `-` reads it from standard input
+        #[arg(required_unless_present_any = ["goal", "backlog"])]
+        text: Option<String>,
+        /// A goal that lookout.toml names
+        #[arg(long, value_name = "NAME")]
+        goal: Option<String>,
+        #[command(flatten)]
+        args: RunArgs,
+        #[command(flatten, next_help_heading = "The goal")]
+        terms: Terms,
+    },
     /// Run the service in the foreground
-    Serve,
+    Serve {
+        /// Stop once nothing needs the service (started by `run`)
+        #[arg(long, hide = true)]
+        until_idle: bool,
+    },
     /// Show the service, its hosts and the number of goals
     Status,
     /// List the agents that lookout can see, newest first
@@ -49,7 +72,11 @@ pub(super) enum Verb {
         /// HOST:ID, an id, a name, the start of an id, or `.` for the agent in this folder
         agent: String,
         /// What done looks like; `-` reads it from standard input
-        text: String,
+        #[arg(required_unless_present = "goal")]
+        text: Option<String>,
+        /// A goal that lookout.toml names
+        #[arg(long, value_name = "NAME")]
+        goal: Option<String>,
         #[command(flatten)]
         terms: Terms,
         /// For an agent: AGENT is the name of a task that you are about to create
@@ -207,6 +234,16 @@ pub(super) enum Verb {
     /// Call a goal tool with the JSON on standard input, or list the tools (started by a host's plugin)
     #[command(hide = true)]
     Tool { name: Option<String> },
+}
+
+impl Verb {
+    /// Whether it reads or changes goals, and so has use for a service that is started just for it.
+    pub(super) fn is_about_goals(&self) -> bool {
+        use Verb::*;
+        matches!(self, Agents | Set { .. } | List { .. } | Show { .. } | Logs { .. } | Diff { .. } | Restore { .. })
+            || matches!(self, Summary { .. } | Wait { .. } | Pause { .. } | Resume { .. } | Clear { .. })
+            || matches!(self, Accept { .. } | Edit { .. } | Events { .. } | Top)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lookout_core::{Status, TurnEnding, text, units};
+use lookout_core::{Status, text, units};
 use lookout_protocol::{
     Client, Error, Result,
     client::Answers,
@@ -16,7 +16,7 @@ use lookout_protocol::{
     view::{EventView, GoalView},
 };
 use lookout_ui::{
-    page, results,
+    page,
     style::{CAUTION, FAINT, PLAIN, STRONG, local, of_status, paint},
 };
 use serde_json::json;
@@ -81,7 +81,11 @@ pub(super) fn wait(
     drop(progress);
     let goal = GoalView { duplicate, ..watch.goal };
     printer.print(&goal, page::outcome);
-    Ok(match goal.status {
+    Ok(exit_code(goal.status))
+}
+
+pub(crate) fn exit_code(status: Status) -> u8 {
+    match status {
         Status::Met => 0,
         Status::Blocked => 3,
         Status::Stuck => 4,
@@ -89,7 +93,7 @@ pub(super) fn wait(
         Status::Broken => 6,
         Status::Cleared => 7,
         Status::Active | Status::Waiting | Status::Paused => EXIT_TIMED_OUT,
-    })
+    }
 }
 
 /// A line for each checked turn, and under them one that is redrawn.
@@ -104,22 +108,8 @@ impl Progress {
 
     fn draw(&mut self, watch: &Watch<'_>, waited: Duration) {
         let goal = &watch.goal;
-        let mut lines = String::new();
-        let turns = goal.turn_log.as_deref().unwrap_or_default();
-        for (index, turn) in turns.iter().enumerate().skip(self.turns_shown) {
-            let is_settled =
-                turn.files_changed.is_some() || turn.check.is_some() || turn.status != TurnEnding::Completed;
-            if !is_settled && index + 1 == turns.len() && goal.status.is_open() {
-                break;
-            }
-            let check =
-                turn.check.as_ref().map(|check| format!(", check: {}", page::check_words(check))).unwrap_or_default();
-            let results = results::words(turn.results()).map(|words| format!(" ({words})")).unwrap_or_default();
-            let setback = page::setback(turn).map(|setback| format!(", {setback}")).unwrap_or_default();
-            lines +=
-                &format!("  turn {} {}, {} tokens{check}{results}{setback}\n", turn.number, turn.status, turn.tokens);
-            self.turns_shown = index + 1;
-        }
+        let lines: String =
+            page::turn_lines(goal, &mut self.turns_shown).iter().map(|line| format!("{line}\n")).collect();
         let state = match watch.answers {
             Some(_) => format!("{}: {}", paint(of_status(goal.status), goal.status), paint(PLAIN, &goal.reason)),
             None => paint(CAUTION, "the service is not running; the goal carries on when it does"),

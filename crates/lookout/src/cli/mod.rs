@@ -13,6 +13,7 @@ mod top;
 use std::{
     io::{Read, Write},
     process::ExitCode,
+    time::Duration,
 };
 
 use clap::Parser;
@@ -24,6 +25,7 @@ use lookout_protocol::{
     turn::Span,
     view::{AgentView, GoalView, StatusView},
 };
+use lookout_service::{Config, Lifetime};
 use lookout_ui::{
     page, style,
     terms::{Terms, environment},
@@ -33,7 +35,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use self::args::{Cli, ServiceAction, Verb};
-use crate::{install, mcp, setup};
+pub(crate) use self::{follow::exit_code, summary::files_changed};
+use crate::{goal_file, install, mcp, setup};
 
 const OFFLINE: Offline =
     Offline { start_service: lookout_service::start_detached, stop_matters: lookout_service::stop_matters };
@@ -89,9 +92,19 @@ fn run(cli: Cli) -> Result<u8> {
     let client = Client::new(home, claim);
     let printer = Printer { json: cli.json };
     let control = |command| client.ask(command).map(|goal| printer.print(&goal, page::outcome));
+    let wants_service = cli.command.is_about_goals() && lookout_service::is_on_demand(&client.home);
+    let _service = wants_service.then(|| lookout_service::keep_running(&client, Duration::ZERO)).transpose()?;
     match cli.command {
         Verb::Hook { .. } => {}
-        Verb::Serve => lookout_service::serve(client.home)?,
+        Verb::Run { text, goal, args, terms } => {
+            let options = with_goal_file(&client, goal.as_deref(), options(terms, text)?)?;
+            let finished = crate::run::run(&client, &args, goal.as_deref(), *options)?;
+            summary::of_run(&client, &finished.goals, args.backlog.is_some(), printer);
+            return finished.exit_code;
+        }
+        Verb::Serve { until_idle } => {
+            lookout_service::serve(client.home, if until_idle { Lifetime::UntilIdle } else { Lifetime::UntilStopped })?
+        }
         Verb::Acp { agent } => return acp::run(client.home, OFFLINE, &agent),
         Verb::Pi { session } => pi::run(client.home, OFFLINE, &session),
         Verb::Mcp { host } => mcp::serve(client, host)?,
@@ -156,8 +169,8 @@ fn run(cli: Cli) -> Result<u8> {
             printer
                 .print(&client.ask(Command::Edit { goal, options, environment })?, |goal| page::terms(goal, "changed"));
         }
-        Verb::Set { agent, text, terms, upcoming, wait } => {
-            let options = options(terms, Some(text))?;
+        Verb::Set { agent, text, goal, terms, upcoming, wait } => {
+            let options = with_goal_file(&client, goal.as_deref(), options(terms, text)?)?;
             Spec::default().with(&options).validate()?;
             let environment = environment(&options)?;
             let whom = if upcoming { SetTarget::Upcoming(Some(agent)) } else { SetTarget::Agent(agent) };
@@ -181,6 +194,11 @@ fn options(terms: Terms, text: Option<String>) -> Result<Box<Options>> {
         *folder = absolute.to_string_lossy().into();
     }
     Ok(Box::new(options))
+}
+
+fn with_goal_file(client: &Client, goal: Option<&str>, given: Box<Options>) -> Result<Box<Options>> {
+    let Some(name) = goal else { return Ok(given) };
+    Ok(Box::new(goal_file::load(name, *given, &Config::load(&client.home.config)?.defaults)?))
 }
 
 fn read_text(text: String) -> Result<String> {

@@ -25,7 +25,11 @@ pub(super) fn run(client: &Client, named: Vec<String>, since: Duration, printer:
     goals.dedup_by_key(|goal| goal.id);
     let ids: Vec<String> = goals.iter().map(|goal| goal.id.to_string()).collect();
     let scope = if is_of_recent { format!("the last {}", units::duration(since)) } else { text::some_of(&ids) };
-    let item = |goal: GoalView| Item { files: files_changed(client, &goal).map_err(|error| error.to_string()), goal };
+    let item = |goal: GoalView| Item {
+        files: files_changed(client, &goal).map_err(|error| error.to_string()),
+        goal,
+        is_of_run: false,
+    };
     let items: Vec<Item> = goals.into_iter().map(item).collect();
     let object = |item: &Item| {
         let mut object = json!(item.goal);
@@ -36,7 +40,25 @@ pub(super) fn run(client: &Client, named: Vec<String>, since: Duration, printer:
     Ok(())
 }
 
-fn files_changed(client: &Client, goal: &GoalView) -> Result<FilesChanged> {
+/// The end of `lookout run`. Its JSON is the goal, or for a backlog an array of them.
+pub(super) fn of_run(client: &Client, goals: &[GoalView], is_backlog: bool, printer: Printer) {
+    if !printer.json && goals.is_empty() {
+        return;
+    }
+    let page = || {
+        let files = |goal: &GoalView| files_changed(client, goal).map_err(|error| error.to_string());
+        let items: Vec<Item> =
+            goals.iter().map(|goal| Item { files: files(goal), goal: goal.clone(), is_of_run: true }).collect();
+        summary::markdown(&items, &text::some_of(&goals.iter().map(|goal| goal.id.to_string()).collect::<Vec<_>>()))
+    };
+    if is_backlog {
+        printer.print(&goals, |_| page());
+    } else if let Some(goal) = goals.last() {
+        printer.print(goal, |_| page());
+    }
+}
+
+pub(crate) fn files_changed(client: &Client, goal: &GoalView) -> Result<FilesChanged> {
     let span = Span::Between { from: TurnName::START, to: TurnName::Last };
     let stats = Diff::open(client, goal.id.to_string(), span)?.stats()?;
     Ok(FilesChanged {

@@ -36,6 +36,8 @@ pub struct Config {
     pub judge_sees_diff: bool,
     pub notify: Option<String>,
     pub keep_awake: bool,
+    /// The host on which `lookout run` creates its agents.
+    pub run_agent: Option<String>,
     /// How long the logs and snapshots of ended goals are kept, and how many bytes of them.
     pub keep_logs_for: Duration,
     pub keep_log_bytes: u64,
@@ -56,6 +58,13 @@ struct File {
     #[serde(default)]
     logs: Logs,
     service: Option<Service>,
+    run: Option<Run>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Run {
+    agent: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -160,6 +169,7 @@ impl Config {
             keep_logs_for: file.logs.keep.map_or(DEFAULT_KEEP_LOGS_FOR, |length| length.0),
             keep_log_bytes: file.logs.max_size.map_or(DEFAULT_KEEP_LOG_BYTES, |size| size.0),
             scratch,
+            run_agent: file.run.and_then(|run| run.agent),
             keep_awake: file.service.and_then(|service| service.keep_awake).unwrap_or(true),
             judge_sees_diff: file.judge.as_ref().and_then(|judge| judge.get_ref().diff).unwrap_or(true),
             judge: file.judge.map(judge).transpose()?,

@@ -46,6 +46,9 @@ impl Store {
         if self.format > 1 {
             found.extend(self.unreadable::<Round>("SELECT 'g' || goal || '/' || number, json, NULL FROM rounds")?);
         }
+        if self.format > 2 {
+            found.extend(self.unreadable::<lookout_protocol::run::RunState>("SELECT key, json, NULL FROM runs")?);
+        }
         for (name, host) in hosts {
             let cursors = self.cursors(name)?.into_iter();
             let damaged = cursors.filter_map(|(key, value)| {

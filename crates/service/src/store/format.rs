@@ -2,6 +2,7 @@
 
 use lookout_core::{Agent, Goal, HistoryEntry, Message, Meta, Round, TurnRow, environment::Environment};
 use lookout_evidence::Baseline;
+use lookout_protocol::run::RunState;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
@@ -42,6 +43,7 @@ tables! {
     "rounds": Round => RoundRecord,
     "history": HistoryEntry => HistoryEntryRecord,
     "outbox": Message => MessageRecord,
+    "runs": RunState => RunRecord,
 }
 
 pub(super) fn encode<T: Stored>(value: &T) -> serde_json::Result<String> {

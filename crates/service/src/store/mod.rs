@@ -21,7 +21,7 @@ use std::{
 
 use lookout_core::{AgentId, FinishedRound, GoalId, SnapshotId, Spend, Step, environment::Environment};
 use lookout_evidence::Baseline;
-use lookout_protocol::Error;
+use lookout_protocol::{Error, run::RunState};
 use rusqlite::{Connection, ErrorCode, OpenFlags, params};
 
 use self::{format::encode, migrations::FORMAT};
@@ -96,6 +96,8 @@ pub(crate) struct Extras {
     pub baseline: Option<(GoalId, Baseline)>,
     pub snapshot: Option<(GoalId, SnapshotId)>,
     pub restore: Option<RestoreMark>,
+    /// The state of the run with this key. `None` forgets the run.
+    pub run: Option<(String, Option<RunState>)>,
 }
 
 /// How far a thin client has been heard: the last update that counted, and its agent's totals then.
@@ -208,6 +210,12 @@ impl Store {
             }
             if let Some(mark) = &extras.restore {
                 mark.save(&transaction)?;
+            }
+            if let Some((key, state)) = &extras.run {
+                match state {
+                    Some(state) => run("INSERT OR REPLACE INTO runs VALUES (?, ?)", params![key, encode(state)?])?,
+                    None => run("DELETE FROM runs WHERE key = ?", params![key])?,
+                };
             }
             for (id, agent) in &step.agents {
                 match agent {

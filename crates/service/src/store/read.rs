@@ -113,6 +113,10 @@ impl Store {
         Ok(self.readable(sql, [agent.host(), agent.local()])?.pop())
     }
 
+    pub(crate) fn run(&self, key: &str) -> Result<Option<lookout_protocol::run::RunState>, StoreError> {
+        self.one("SELECT key, json FROM runs WHERE key = ?", [key])
+    }
+
     pub(crate) fn goal(&self, id: GoalId) -> Result<Option<Goal>, StoreError> {
         self.one("SELECT 'g' || id, json FROM goals WHERE id = ?", [id.0])
     }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use lookout_core::{environment::Environment, state::*, *};
 use lookout_evidence::{Baseline, Watched};
+use lookout_protocol::run::{self, RunState};
 use lookout_workspace::protect::Seal;
 
 use super::{
@@ -86,6 +87,7 @@ record_struct!(SpecRecord for Spec {
     hidden_checks: Vec<String>,
     judge: bool,
     criteria: Option<String>,
+    background: Option<String>,
     protect: Vec<String>,
     may_change: Vec<String>,
     verify: VerifyRecord,
@@ -158,7 +160,7 @@ record_enum!(PausedByRecord for PausedBy { Agent, Person, Lookout });
 record_enum!(EndingRecord for Ending {
     Met(decider: DeciderRecord), Blocked(decider: DeciderRecord), Stuck, Limited, Broken, Cleared,
 });
-record_enum!(DeciderRecord for Decider { Check, Judge, Report, Person });
+record_enum!(DeciderRecord for Decider { Check, Judge, Report, Person, Lookout });
 record_struct!(LedgerRecord for Ledger {
     total: UsageRecord, granted_at: UsageRecord, working_since: Option<u64>, at_last_turn: UsageRecord,
 });
@@ -356,3 +358,16 @@ record_struct!(NoticeRecord for Notice {
     folder: Option<String>,
 });
 record_enum!(NoticeKindRecord for NoticeKind { Ended, NeedsPerson, Attention });
+
+// Runs that have not ended.
+
+record_struct!(RunRecord for RunState {
+    id: String, items: Vec<ItemRecord>, changed_before: Vec<String>, abandoned: Vec<GoalIdRecord>,
+    commands: Vec<String>, left_at: Option<u64>, was_edited: bool, leftovers: BTreeMap<String, String>,
+});
+record_struct!(ItemRecord for run::Item {
+    title: String, details: String, criteria: Option<String>, checks: Vec<String>, rank: usize, stage: ItemStageRecord,
+});
+record_enum!(ItemStageRecord for run::Stage {
+    Ticked, ToDo, Started(agent: AgentIdRecord), Met(goal: GoalIdRecord), Unmet(goal: GoalIdRecord),
+});

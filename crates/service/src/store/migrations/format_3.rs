@@ -9,6 +9,7 @@ pub(super) const SQL: &str = "
     CREATE TABLE restores (
         sequence INTEGER PRIMARY KEY, goal INTEGER NOT NULL, replaced TEXT NOT NULL, finished INTEGER NOT NULL
     );
+    CREATE TABLE runs (key TEXT PRIMARY KEY, json TEXT NOT NULL);
     CREATE INDEX restores_by_goal ON restores (goal, sequence);
 ";
 
@@ -45,6 +46,7 @@ fn goal(goal: &mut Value) -> Option<()> {
     let spec = goal.get_mut("spec")?;
     add(spec, json!({"folder": null, "junit": null, "scoring": null, "target": null, "keep": "last"}))?;
     add(spec, json!({"gates": [], "hidden_checks": [], "may_change": [], "verify": "normal"}))?;
+    set(spec, "background", Value::Null)?;
     add(spec.get_mut("limits")?, json!({"plateau": null, "until": null, "max_quota": null, "max_silence": null}))?;
 
     add(goal, json!({"verified": [], "unverified": [], "last_hidden_check": null, "delay": null}))?;
