@@ -12,9 +12,12 @@ use tokio::task::yield_now;
 use crate::{Store, crash, state::Service};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(600);
+/// After a sweep that failed. The pause doubles up to [`SWEEP_EVERY`].
+const SWEEP_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 pub(crate) async fn enforce(service: Rc<Service>) {
     let mut size_after_collection = 0;
+    let mut pause_after_failure = SWEEP_AGAIN_AFTER;
     loop {
         let (store, keep) = (service.home.store(), service.config().keep_logs_for);
         if let Err(error) = on_thread(move || crate::store::remove_old_backups(&store, keep)).await.flatten() {
@@ -27,10 +30,17 @@ pub(crate) async fn enforce(service: Rc<Service>) {
         let log_bytes = service.prune_logs().await;
         let room = service.config().keep_log_bytes.saturating_sub(log_bytes);
         match service.prune_snapshots(room, service.snapshots.size() != size_after_collection).await {
-            Ok(()) => size_after_collection = service.snapshots.size(),
-            Err(error) => tracing::warn!("{error}"),
+            Ok(()) => {
+                size_after_collection = service.snapshots.size();
+                pause_after_failure = SWEEP_AGAIN_AFTER;
+                tokio::time::sleep(SWEEP_EVERY).await;
+            }
+            Err(error) => {
+                tracing::warn!("{error}");
+                tokio::time::sleep(pause_after_failure).await;
+                pause_after_failure = (pause_after_failure * 2).min(SWEEP_EVERY);
+            }
         }
-        tokio::time::sleep(SWEEP_EVERY).await;
     }
 }
 

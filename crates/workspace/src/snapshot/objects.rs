@@ -12,7 +12,7 @@ use std::{
 
 use blake3::Hash;
 use lookout_check::Shortage;
-use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior, params};
 
 use super::Error;
 use crate::shortage;
@@ -32,9 +32,12 @@ const COMPRESSION_LEVEL: i32 = 1;
 const MAX_OBJECT_BYTES: u64 = 256 << 20;
 /// How long to wait for another process that has the file open, such as `lookout diff`.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
-/// Space is given back after a collection, and neither the cache nor the write-ahead log stays large.
-const SETTINGS: &str = "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-    PRAGMA fullfsync = ON; PRAGMA cache_size = -1024; PRAGMA journal_size_limit = 1048576;";
+/// For each connection. Neither the cache nor the write-ahead log stays large. None of these writes to the file, so a
+/// reader such as `lookout diff` never gets in the service's way.
+const SETTINGS: &str = "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA cache_size = -1024;
+    PRAGMA journal_size_limit = 1048576;";
+/// For a new file, which keeps them. Space is given back after a collection.
+const FILE_SETTINGS: &str = "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;";
 
 pub(super) struct Objects {
     path: PathBuf,
@@ -105,7 +108,8 @@ impl Objects {
             connection.execute_batch(SETTINGS)?;
             if format == 0 {
                 connection.execute_batch(&format!(
-                    "CREATE TABLE IF NOT EXISTS objects (hash BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
+                    "{FILE_SETTINGS}
+                    CREATE TABLE IF NOT EXISTS objects (hash BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
                     PRAGMA user_version = {FORMAT};"
                 ))?;
             }
@@ -173,7 +177,8 @@ impl Objects {
     /// Deletes all other objects in one transaction, and gives their space back.
     pub(super) fn retain(&self, wanted: &HashSet<Hash>) -> Result<(), Error> {
         self.with_connection(|connection| {
-            let transaction = connection.transaction()?;
+            // A transaction that begins by reading fails at once, with no wait, if another process then writes.
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let mut unwanted: Vec<i64> = Vec::new();
             for row in transaction
                 .prepare("SELECT rowid, hash FROM objects")?

@@ -167,3 +167,13 @@ fn over_a_gibibyte_only_hashes_are_recorded() {
     assert!(place.record().snapshot.unrecorded.unwrap().contains("over 1 GiB"));
     assert!(place.snapshots.size() < 1 << 20);
 }
+
+/// A reader that wrote would make a collection fail, and would itself have to wait for one.
+#[test]
+fn a_second_process_reads_snapshots_while_the_first_is_writing() {
+    let place = Place::with(&[("a", "1")]);
+    let recorded = place.record();
+    let writer = rusqlite::Connection::open(&place.store).unwrap();
+    writer.execute_batch("BEGIN IMMEDIATE").unwrap();
+    Snapshots::new(place.store.clone()).open(&recorded.id).unwrap();
+}
