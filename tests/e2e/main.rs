@@ -22,6 +22,7 @@ mod news;
 mod old_stores;
 mod opencode;
 mod operating;
+mod people;
 mod restore;
 mod results;
 mod run;

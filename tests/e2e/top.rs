@@ -1,39 +1,15 @@
-//! The live board, in a real terminal of 80 by 24.
+//! The live board, in a real terminal.
 
-use lookout_tests::{Lookout, Process, Scratch, Text, eventually};
+use lookout_tests::{Host, Jsonl, Lookout, Scratch, Text, World, write};
 use serde_json::json;
 
-use crate::operating::{log, with_agents};
+use crate::{
+    operating::{log, with_agents},
+    people::Screen,
+};
 
-struct Terminal(Scratch);
-
-impl Terminal {
-    fn open(scratch: &Scratch, lookout: &Lookout, variables: &str) -> Self {
-        let terminal = Self(scratch.clone());
-        let command = format!("{variables} {} top; echo top exited $?; sleep 60", lookout.in_shell());
-        terminal.tmux(&["-f", "/dev/null", "new-session", "-d", "-x", "80", "-y", "24", &command]);
-        terminal
-    }
-
-    fn tmux(&self, args: &[&str]) -> String {
-        let mut tmux = self.0.command("tmux");
-        tmux.env("LANG", "C.UTF-8").arg("-S").arg(self.0.short_path("tmux")).args(args);
-        Process::start(&mut tmux).finish().stdout
-    }
-
-    /// The screen with its escape codes, once it shows `text`.
-    #[track_caller]
-    fn shows(&self, text: &str) -> String {
-        eventually(text, || {
-            self.tmux(&["capture-pane", "-p"]).contains(text).then(|| self.tmux(&["capture-pane", "-p", "-e"]))
-        })
-    }
-}
-
-impl Drop for Terminal {
-    fn drop(&mut self) {
-        self.tmux(&["kill-server"]);
-    }
+fn open(scratch: &Scratch, lookout: &Lookout, variables: &str, columns: u16) -> Screen {
+    Screen::open(scratch, &format!("{variables} {} top; echo top exited $?", lookout.in_shell()), columns)
 }
 
 fn with_goals(scratch: &Scratch) -> Lookout {
@@ -57,7 +33,7 @@ fn with_goals(scratch: &Scratch) -> Lookout {
 fn keys_select_pause_resume_and_clear() {
     let scratch = Scratch::default();
     let lookout = with_goals(&scratch);
-    let terminal = Terminal::open(&scratch, &lookout, "");
+    let terminal = open(&scratch, &lookout, "", 80);
     terminal.shows("\nsecond output");
     terminal.shows("✗").has("████").has("\x1b[38;5;").has("q quit");
     terminal.tmux(&["display-message", "-p", "#{pane_title}"]).lacks("TITLE");
@@ -78,6 +54,50 @@ fn keys_select_pause_resume_and_clear() {
 fn without_colour_it_still_shows_everything() {
     let scratch = Scratch::default();
     let lookout = with_goals(&scratch);
-    let terminal = Terminal::open(&scratch, &lookout, "NO_COLOR=1");
+    let terminal = open(&scratch, &lookout, "NO_COLOR=1", 80);
     terminal.shows("✗").has("> g2").has("active").lacks("\x1b[38;").lacks("\x1b[31m");
+}
+
+#[test]
+fn among_300_goals_the_failed_ones_come_first_the_counts_are_true_and_paging_and_the_filter_find_any() {
+    let scratch = Scratch::default();
+    let lookout = with_agents(&scratch);
+    lookout.start();
+    for number in 1..=300 {
+        let agent = format!("n{number}");
+        log(&lookout, json!({"event": "turn_started", "agent": agent, "turn": 1}));
+        lookout.run(&["set", &format!("team:{agent}"), &format!("item {number}")]).ok();
+        let reply = match number {
+            1..=3 => "GOAL BLOCKED: I have no login",
+            4..=73 => "GOAL DONE",
+            _ => continue,
+        };
+        log(&lookout, json!({"event": "turn_ended", "agent": agent, "turn": 1, "status": "completed", "reply": reply}));
+    }
+    let terminal = open(&scratch, &lookout, "NO_COLOR=1", 80);
+    terminal.shows("3 need you; 227 open, 70 met, 3 blocked");
+    terminal.shows("g300").has("g1 *").has("g2 *").has("g3 *").lacks("g292");
+    terminal.tmux(&["send-keys", "Home", "PageDown"]);
+    terminal.shows("12/300").has("> g292").lacks("g300");
+    terminal.tmux(&["send-keys", "End"]);
+    terminal.shows("300/300").has("met");
+    terminal.tmux(&["send-keys", "/", "ITEM 157", "Enter"]);
+    terminal.shows("1/1 with").has("> g157");
+    terminal.tmux(&["send-keys", "?"]);
+    terminal.shows("Press any key").has("PgDn");
+}
+
+#[test]
+fn a_wide_board_has_whole_names_the_folder_and_the_diff() {
+    let w = World::<Jsonl>::start();
+    let agent = w.another_agent("storefront.checkout.refunds");
+    write(agent.folder.join("price.txt"), "old price\n");
+    w.set_on(&agent, &["--check", "echo still red; false"]);
+    w.host.shell(&agent, "echo new price >price.txt");
+    w.host.reply(&agent, "Done.");
+    w.host.turn(&agent);
+    let terminal = open(&w.scratch, &w.lookout, "NO_COLOR=1", 200);
+    terminal.shows("\nstill red").has("FOLDER").has(" storefront.checkout.refunds active");
+    terminal.tmux(&["send-keys", "d"]);
+    terminal.shows("+new price").has("-old price");
 }

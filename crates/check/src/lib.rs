@@ -38,6 +38,7 @@ pub use log::Log;
 pub use orphans::{adopt_orphans, descends_from_check};
 pub use platform::{SLEEP_INHIBITOR, workspace_sandbox_available};
 pub use private_folder::PrivateFolder;
+pub use program::can_be_fed;
 pub use runner::{Standby, feed};
 pub use shortage::Shortage;
 pub use threads::{on_thread, start_runtime, wait_for_threads};

@@ -29,6 +29,23 @@ pub(crate) fn missing(script: &str, path: Option<&str>, folder: &Path, is_bash: 
     (is_plain && !defines_function && !is_found).then(|| name.into())
 }
 
+/// Says why [`crate::feed`] could not even start this command, without running it. `Ok` is no proof that it works.
+pub fn can_be_fed(command: &str) -> Result<(), String> {
+    // With an empty PATH no bash is found, so the shell that `feed` uses is asked.
+    if let Some(error) = crate::script::syntax_error(command, &[("PATH".into(), String::new())].into(), None) {
+        return Err(format!("it has a syntax error ({error})"));
+    }
+    if let Some(name) = missing(command, std::env::var("PATH").ok().as_deref(), Path::new("."), false) {
+        return Err(format!("the program `{name}` is not on the service's PATH"));
+    }
+    let first = shlex::Shlex::new(command).next().unwrap_or_default();
+    let is_plain_path = first.starts_with('/') && !first.contains(['$', '`', '*', ';', '&', '|', '<', '>']);
+    if is_plain_path && nix::unistd::access(first.as_str(), nix::unistd::AccessFlags::X_OK).is_err() {
+        return Err(format!("{first} does not exist, or is not executable"));
+    }
+    Ok(())
+}
+
 fn may_be_file(path: &Path) -> bool {
     match path.metadata() {
         Ok(stat) => stat.is_file(),

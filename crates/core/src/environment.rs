@@ -21,6 +21,16 @@ impl Environment {
             .partition(|(name, value)| allowed.contains(name) || !(is_secret_name(name) || holds_password(value)));
         Self { variables, withheld: withheld.into_keys().collect() }
     }
+
+    /// Takes the values of these variables from an earlier environment, where that has them.
+    pub fn keep_from<'a>(&mut self, earlier: &Self, names: impl IntoIterator<Item = &'a String>) {
+        for name in names {
+            if let Some(value) = earlier.variables.get(name) {
+                self.variables.insert(name.clone(), value.clone());
+                self.withheld.retain(|withheld| withheld != name);
+            }
+        }
+    }
 }
 
 fn is_secret_name(name: &str) -> bool {

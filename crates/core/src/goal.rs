@@ -8,6 +8,7 @@ use crate::{
     Actor, AgentId, CheckSummary, Decider, GoalId, LineCounts, Measure, Money, RoundNumber, SnapshotId, Spec, Status,
     Time, Tokens, TurnEnding, Usage,
     continuation::Shown,
+    denial::Denial,
     measures::Measures,
     phase::{Delay, DelayCause, Ending, PausedBy, Phase, SendState, Wait},
     progress::Progress,
@@ -101,6 +102,8 @@ pub struct RuleState {
     pub refuted: Option<Refuted>,
     /// The withheld variables that the latest failing output mentions.
     pub missed_variables: Vec<String>,
+    /// What the sandbox seems to have refused the latest failing check.
+    pub denial: Option<Denial>,
 }
 
 /// Failures of one kind, with no success between them.
@@ -256,7 +259,7 @@ impl Goal {
     }
 
     /// The number of its latest turn. The start is turn 0.
-    pub(crate) fn turn_number(&self) -> u32 {
+    pub fn turn_number(&self) -> u32 {
         self.rules.row.as_ref().map_or(0, |row| row.number)
     }
 
@@ -267,6 +270,11 @@ impl Goal {
     pub(crate) fn next_round(&mut self) -> RoundNumber {
         self.rules.last_round += 1;
         self.rules.last_round
+    }
+
+    pub(crate) fn withhold(&mut self, names: Vec<String>) {
+        self.rules.missed_variables.retain(|name| names.contains(name));
+        self.withheld = names;
     }
 
     pub(crate) fn take_remarks(&mut self, remarks: Remarks) {

@@ -5,6 +5,7 @@
 mod agent;
 mod budget;
 mod continuation;
+mod denial;
 mod engine;
 pub mod environment;
 mod event;
@@ -60,6 +61,7 @@ pub mod state {
     pub use crate::{
         agent::{Halt, Hold, LastAnswer, Turn},
         continuation::Shown,
+        denial::Denial,
         goal::{FirstCheck, LastTurn, Ledger, OwnJob, RuleState, Spell},
         measures::{Findings, Measures},
         phase::{AfterRestore, Delay, DelayCause, Ending, PausedBy, Phase, SendState, Wait},

@@ -43,14 +43,16 @@ pub fn matching<'a>(asked: &str, caller: Option<&AgentId>, candidates: &'a [Cand
     found.find(|found| !found.is_empty()).unwrap_or_default()
 }
 
-/// The agent most recently active in `folder`, or else in the nearest folder above it.
-/// One that is closed, or a finished task that cannot be woken, is what a person means only where there is no other.
+/// The agent that a person means by `.`: one in `folder`, or else in the nearest folder above it.
+///
+/// Of several, an open one comes before a closed one, then one with no lead before a task, and then the latest.
 pub fn latest_in<'a>(folder: &Path, candidates: &'a [Candidate]) -> Option<&'a Candidate> {
     let rank = |agent: &'a Candidate| {
         let own = Path::new(agent.folder.as_deref()?);
-        let finished = agent.state == AgentState::Closed
-            || (agent.lead.is_some() && !agent.takes_input && agent.state == AgentState::Idle);
-        folder.starts_with(own).then(|| ((own.components().count(), !finished, agent.activity), agent))
+        let is_finished_task = agent.lead.is_some() && !agent.takes_input && agent.state == AgentState::Idle;
+        let is_open = agent.state != AgentState::Closed && !is_finished_task;
+        let rank = (own.components().count(), is_open, agent.lead.is_none(), agent.activity);
+        folder.starts_with(own).then_some((rank, agent))
     };
     candidates.iter().filter_map(rank).max_by_key(|(rank, _)| *rank).map(|(_, agent)| agent)
 }
@@ -96,5 +98,14 @@ mod tests {
         let closed = [all[0].clone(), Candidate { state: AgentState::Closed, ..all[1].clone() }];
         assert_eq!(latest_in(Path::new("/p"), &closed).unwrap().id.local(), "1");
         assert!(latest_in(Path::new("/pq"), &all[..2]).is_none());
+    }
+
+    #[test]
+    fn a_dot_is_the_lead_and_not_its_busier_task_unless_the_lead_is_closed() {
+        let task = Candidate { state: AgentState::Busy, ..agent("h:task", "", Some("h:lead"), "/p", 2) };
+        let lead = agent("h:lead", "", None, "/p", 1);
+        assert_eq!(latest_in(Path::new("/p"), &[lead.clone(), task.clone()]), Some(&lead));
+        let closed = Candidate { state: AgentState::Closed, ..lead };
+        assert_eq!(latest_in(Path::new("/p"), &[closed, task.clone()]), Some(&task));
     }
 }

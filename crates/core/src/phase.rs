@@ -22,6 +22,18 @@ pub enum Status {
 }
 
 impl Status {
+    pub const ALL: [Self; 9] = [
+        Self::Active,
+        Self::Waiting,
+        Self::Paused,
+        Self::Met,
+        Self::Blocked,
+        Self::Stuck,
+        Self::Limited,
+        Self::Broken,
+        Self::Cleared,
+    ];
+
     pub fn is_open(self) -> bool {
         matches!(self, Self::Active | Self::Waiting | Self::Paused)
     }
@@ -29,6 +41,20 @@ impl Status {
     /// Ended so that it can never run again.
     pub fn is_final(self) -> bool {
         matches!(self, Self::Met | Self::Cleared)
+    }
+
+    /// Ended short of its goal, so that a person has to decide what follows.
+    pub fn has_failed(self) -> bool {
+        !self.is_open() && !self.is_final()
+    }
+}
+
+impl std::str::FromStr for Status {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|status| status.to_string().eq_ignore_ascii_case(text.trim()));
+        found.ok_or_else(|| format!("give one of {}", Self::ALL.map(|status| status.to_string()).join(", ")))
     }
 }
 

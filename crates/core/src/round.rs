@@ -207,10 +207,14 @@ pub struct Output {
 impl Output {
     /// Whether the part that was kept has this word in it, and not only as a piece of a longer name.
     pub(crate) fn mentions(&self, word: &str) -> bool {
+        self.texts().any(|text| text::has_word(text, word))
+    }
+
+    /// All the lines and messages that were kept.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
         let tests = self.tests.iter().flat_map(|tests| &tests.failing);
         let messages = tests.chain(&self.diagnostics).map(|problem| &problem.message);
-        let mut texts = self.tail.iter().chain(self.failures.iter().map(|(_, line)| line)).chain(messages);
-        texts.any(|text| text::has_word(text, word))
+        self.tail.iter().chain(self.failures.iter().map(|(_, line)| line)).chain(messages).map(String::as_str)
     }
 }
 

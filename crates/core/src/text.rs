@@ -39,6 +39,11 @@ pub fn one_line(text: &str, bytes: usize) -> String {
     clip(&words.join(" "), bytes).into_owned()
 }
 
+/// The line, counted from 1, that has the byte at this offset.
+pub fn line_number(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+}
+
 /// Whether `word` is in `text`, and not only as a piece of a longer name.
 pub fn has_word(text: &str, word: &str) -> bool {
     text.contains(word) && text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|found| found == word)

@@ -114,6 +114,7 @@ async fn serve<H: Host>(host: Rc<H>, request: Request) {
 
 async fn deliver<H: Host>(host: &Rc<H>, attempt: Attempt<'_>) {
     let report = |delivery| host.port().report(Report::Delivery { message: attempt.message.id.clone(), delivery });
+    let subject = attempt.message.goal.map_or_else(|| "a message".into(), |goal| format!("{goal}: a message"));
     let mut backoff = RETRIES;
     let mut last_trouble = None;
     while !attempt.permit.is_revoked() {
@@ -121,13 +122,13 @@ async fn deliver<H: Host>(host: &Rc<H>, attempt: Attempt<'_>) {
             _ if attempt.permit.is_revoked() => return,
             Ok(()) => return report(Delivery::Taken).await,
             Err(Undelivered::Never(why)) => {
-                tracing::warn!(agent = %attempt.message.agent, "a message cannot be delivered: {why:?}");
+                tracing::warn!(agent = %attempt.message.agent, "{subject} cannot be delivered: {why:?}");
                 return report(Delivery::Refused(why)).await;
             }
             Err(Undelivered::Later(why)) => why,
         };
         if last_trouble.as_ref() != Some(&trouble) {
-            tracing::warn!(agent = %attempt.message.agent, "a message will be tried again: {trouble:?}");
+            tracing::warn!(agent = %attempt.message.agent, "{subject} will be tried again: {trouble:?}");
             report(Delivery::Deferred(trouble.clone())).await;
             last_trouble = Some(trouble);
         }

@@ -99,6 +99,11 @@ pub trait DaemonConfig: AnyEq + Debug + Send + Sync {
         None
     }
 
+    /// A few words for a person on what an agent's sandbox allows. `state` is as this host reported it.
+    fn describe_sandbox(&self, _state: &str) -> String {
+        "its host's".into()
+    }
+
     /// For a host on which `lookout run` can create agents.
     fn launcher(&self) -> Option<&dyn Launcher> {
         None

@@ -51,7 +51,7 @@ pub(crate) fn load(name: &str, given: Options, config: &Options) -> Result<Optio
     let path = find()?;
     let source = read(&path)?;
     let mut goals = parse(&source).map_err(|(span, why)| {
-        let line = source.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
+        let line = lookout_core::text::line_number(&source, span.start);
         Error::Usage(format!("{}, line {line}: {why}", path.display()))
     })?;
     let Some(goal) = goals.remove(name) else {

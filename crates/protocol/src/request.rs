@@ -5,19 +5,22 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use lookout_core::{Event, Message, Options, Outcome, ReportKind, Spend, Stop, TurnId, environment::Environment};
+use lookout_core::{
+    Event, GoalId, Message, Options, Outcome, ReportKind, Spend, Status, Stop, TurnId, environment::Environment,
+};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::json;
 
 use crate::{
     Error, Result,
+    listing::Window,
     run::RunCommand,
     turn::{RestorePoint, Span},
     view::GoalView,
 };
 
 /// Goes up whenever a command gains an option or changes its meaning.
-const VERSION: u32 = 5;
+const VERSION: u32 = 6;
 
 /// One command, and who gives it.
 #[derive(Debug, Deserialize)]
@@ -82,19 +85,36 @@ pub enum Claim {
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Command {
     Status,
+    /// Answered with a [`crate::diagnosis::Diagnosis`].
+    Diagnose,
     Agents,
+    /// The agent that `.` means to a person.
+    AgentHere,
     Set {
         whom: SetTarget,
         options: Box<Options>,
         environment: Environment,
     },
+    /// For a client of version 0.1, which takes all goals in one answer.
     List {
         all: bool,
     },
+    /// Answered with a [`crate::listing::Page`].
+    Page {
+        statuses: Vec<Status>,
+        after: GoalId,
+    },
+    /// The newest of the calling agent's own goals and its tasks', oldest first.
+    OwnGoals {
+        most: u32,
+    },
+    /// The goals that fell short lately and that nobody has dealt with, the latest first.
+    Failed,
+    Overview(Window),
     Show {
         goal: String,
     },
-    /// The open goals and those that ended last, each with its turns.
+    /// The first rows of the overview, each with all its turns.
     Board,
     /// The goals that are open or have changed within this time, each with its turns.
     Recent {
@@ -130,6 +150,11 @@ pub enum Command {
     Resume {
         goal: String,
         reset_budget: bool,
+        /// A person's own, which a goal that is broken gets in the place of the one that it has.
+        environment: Option<Environment>,
+        /// Any goal gets it.
+        #[serde(default)]
+        refresh_env: bool,
     },
     Clear {
         goal: String,

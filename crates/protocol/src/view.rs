@@ -104,10 +104,30 @@ pub struct GoalView {
     pub unverified: Vec<String>,
     /// Why its latest pass did not stand, while a person can accept that pass.
     pub refuted: Option<String>,
+    /// The agent's own sandbox, in a few words, or `none`. Null while that is not known.
+    pub agent_sandbox: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn_log: Option<Vec<TurnView>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duplicate: Option<bool>,
+    /// The open goal that a `set` has cleared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaced: Option<ReplacedView>,
+}
+
+/// A goal whose place a new one took.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReplacedView {
+    pub id: GoalId,
+    pub done_when: String,
+}
+
+/// The agent that `.` means.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AgentHere {
+    pub agent: AgentView,
+    /// If not, it works in a folder above the caller's.
+    pub is_in_this_folder: bool,
 }
 
 /// How good the work was at one moment.
@@ -242,6 +262,8 @@ pub struct StatusView {
     pub store: PathBuf,
     /// Why nothing can be saved, while that is so.
     pub fault: Option<String>,
+    /// Why the latest reload of the config was refused, if it was.
+    pub config_error: Option<String>,
     pub hosts: Vec<HostView>,
     pub goals: Counts,
     pub checks_running: usize,
@@ -355,6 +377,8 @@ impl GoalView {
             last_error: goal.last_error,
             turn_log: None,
             duplicate: None,
+            replaced: None,
+            agent_sandbox: None,
         }
     }
 

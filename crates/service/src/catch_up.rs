@@ -59,7 +59,13 @@ impl Service {
             | Command::Run(_)
             | Command::Status
             | Command::Agents
+            | Command::AgentHere
+            | Command::Diagnose
             | Command::List { .. }
+            | Command::Page { .. }
+            | Command::OwnGoals { .. }
+            | Command::Failed
+            | Command::Overview(_)
             | Command::Stop { .. } => None,
         };
         let named = asked.and_then(|asked| match asked.parse::<GoalId>() {

@@ -3,8 +3,10 @@
 use std::{collections::BTreeSet, rc::Rc, time::Duration};
 
 use futures_util::future::join_all;
-use lookout_core::{Access, AgentId, Caller, Engine, Goal, GoalId, Refusal, Status};
-use lookout_hosts::{Follow, Link, now};
+use lookout_core::{
+    Access, Agent, AgentId, AgentSandbox, Caller, Engine, Goal, GoalId, Refusal, Status, environment::Environment,
+};
+use lookout_hosts::{Follow, Link};
 use lookout_protocol::{
     Result,
     view::{Counts, EventView, GoalView, HostView, StatusView},
@@ -13,15 +15,13 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::state::Service;
 
-const GOALS_ON_BOARD: u32 = 200;
-const MAX_RECENT_GOALS: u32 = 1000;
 /// `resume` waits no longer than this for a restore that is under way.
 const RESTORE_ENDS_WITHIN: Duration = Duration::from_secs(60);
 const EVENTS_PER_PAGE: u32 = 1000;
 const EVENT_COMES_WITHIN: Duration = Duration::from_secs(30);
 const LINK_ANSWERS_WITHIN: Duration = Duration::from_secs(1);
 
-fn may_read(caller: &Caller, goal: &Goal) -> bool {
+pub(crate) fn may_read(caller: &Caller, goal: &Goal) -> bool {
     Engine::access(caller, goal) != Access::Nothing
 }
 
@@ -33,22 +33,31 @@ impl Service {
     /// As much of a goal as the caller may read.
     pub(crate) fn view(&self, caller: &Caller, goal: Goal) -> GoalView {
         self.engine(|engine| {
-            let wakeable =
-                goal.agent.as_ref().and_then(|agent| engine.agent(agent)).is_some_and(|agent| agent.takes_input());
+            let agent = goal.agent.as_ref().and_then(|agent| engine.agent(agent));
+            let agent_sandbox = agent.and_then(|agent| self.describe_sandbox(&goal.host, agent));
             let access = Engine::access(caller, &goal);
-            GoalView::new(goal, engine.work_clock(), wakeable, access)
+            let view = GoalView::new(goal, engine.work_clock(), agent.is_some_and(Agent::takes_input), access);
+            GoalView { agent_sandbox, ..view }
         })
+    }
+
+    fn describe_sandbox(&self, host: &str, agent: &Agent) -> Option<String> {
+        match &agent.sandbox {
+            AgentSandbox::Unknown => None,
+            AgentSandbox::None => Some("none".into()),
+            AgentSandbox::Host(state) => Some(self.config().hosts.get(host)?.describe_sandbox(state)),
+        }
     }
 
     /// A goal as it is saved, with its turns.
     pub(crate) fn show(&self, caller: &Caller, id: GoalId) -> Result<GoalView> {
         let goal = self.store.goal(id)?.ok_or(Refusal::UnknownGoal(id))?;
-        self.view_with_turns(caller, require_readable(caller, goal)?)
+        self.view_with_turns(caller, require_readable(caller, goal)?, 0)
     }
 
-    fn view_with_turns(&self, caller: &Caller, goal: Goal) -> Result<GoalView> {
+    pub(crate) fn view_with_turns(&self, caller: &Caller, goal: Goal, first_turn: u32) -> Result<GoalView> {
         Ok(GoalView {
-            turn_log: Some(self.store.turns(goal.id)?.into_iter().map(Into::into).collect()),
+            turn_log: Some(self.store.turns_from(goal.id, first_turn)?.into_iter().map(Into::into).collect()),
             ..self.view(caller, goal)
         })
     }
@@ -59,21 +68,6 @@ impl Service {
             Some(id) => self.store.goal(id)?,
             None => self.store.newest_goal(agent)?,
         })
-    }
-
-    pub(crate) fn list(&self, caller: &Caller, all: bool) -> Result<Vec<GoalView>> {
-        let goals = self.store.goals(all)?.into_iter().filter(|goal| may_read(caller, goal));
-        Ok(goals.map(|goal| self.view(caller, goal)).collect())
-    }
-
-    pub(crate) fn board(&self, caller: &Caller) -> Result<Vec<GoalView>> {
-        let goals = self.store.foremost_goals(GOALS_ON_BOARD)?.into_iter();
-        goals.filter(|goal| may_read(caller, goal)).map(|goal| self.view_with_turns(caller, goal)).collect()
-    }
-
-    pub(crate) fn recent(&self, caller: &Caller, since: Duration) -> Result<Vec<GoalView>> {
-        let goals = self.store.recent_goals(now() - since, MAX_RECENT_GOALS)?.into_iter();
-        goals.filter(|goal| may_read(caller, goal)).map(|goal| self.view_with_turns(caller, goal)).collect()
     }
 
     /// The next page that has an event for the caller. An empty one is the end of the history.
@@ -115,33 +109,50 @@ impl Service {
             HostView { name: name.clone(), kind: config.kind().into(), reachable, detail }
         });
         let hosts = join_all(hosts).await;
-        let count = |status| self.engine(|engine| engine.open_goals().filter(|goal| goal.status() == status).count());
+        let counts = self.counts()?;
+        let count =
+            |wanted| counts.iter().find(|(status, _)| *status == wanted).map_or(0, |(_, goals)| *goals as usize);
         Ok(StatusView {
             version: env!("CARGO_PKG_VERSION").into(),
             pid: std::process::id(),
             started_at: self.started_at.timestamp(),
             store: self.home.store(),
             fault: self.fault(),
+            config_error: self.config_error.borrow().clone(),
             hosts,
             goals: Counts {
                 active: count(Status::Active),
                 waiting: count(Status::Waiting),
                 paused: count(Status::Paused),
-                ended: self.store.count_ended_goals()?,
+                ended: counts.iter().filter(|(status, _)| !status.is_open()).map(|(_, goals)| goals).sum(),
             },
             checks_running: config.max_parallel.saturating_sub(self.queues.checks.free_slots()),
             outbox: self.engine(Engine::outbox_len),
         })
     }
 
-    pub(crate) async fn resume(self: &Rc<Self>, caller: &Caller, goal: &Goal, reset_budget: bool) -> Result<GoalView> {
+    /// `environment` replaces the one that the goal's checks run in.
+    pub(crate) async fn resume(
+        self: &Rc<Self>,
+        caller: &Caller,
+        goal: &Goal,
+        reset_budget: bool,
+        environment: Option<Environment>,
+    ) -> Result<GoalView> {
         // The log of an agent whose goal had ended may no longer be followed.
         if let Some(agent) = &goal.agent {
             self.follow(agent, Follow::default()).await;
         }
         // Its first round must not see a folder that is half restored.
         let _no_restore = timeout(RESTORE_ENDS_WITHIN, self.restoring.lock()).await;
-        self.control(caller, goal.id, |engine, _| engine.resume(caller, goal.id, reset_budget))
+        self.control(caller, goal.id, |engine, extras| {
+            engine.resume(caller, goal.id, reset_budget)?;
+            if let Some(environment) = environment {
+                engine.environment_changed(goal.id, environment.withheld.clone());
+                extras.environment = Some((goal.id, environment));
+            }
+            Ok(())
+        })
     }
 
     /// Runs a command of the core's on a goal, which may have ended.

@@ -97,7 +97,13 @@ impl Connection {
             Command::Status
                 | Command::Stay
                 | Command::Agents
+                | Command::AgentHere
+                | Command::Diagnose
                 | Command::List { .. }
+                | Command::Page { .. }
+                | Command::OwnGoals { .. }
+                | Command::Failed
+                | Command::Overview(_)
                 | Command::Show { .. }
                 | Command::Watch { .. }
                 | Command::Board
@@ -134,6 +140,12 @@ impl Connection {
                 return self.answer(service.agents().await.into_iter().map(AgentView::from).collect::<Vec<_>>()).await;
             }
             Command::List { all } => return self.answer(service.list(&caller, all)?).await,
+            Command::Page { statuses, after } => return self.answer(service.page(&caller, &statuses, after)?).await,
+            Command::OwnGoals { most } => return self.answer(service.own_goals(&caller, most)?).await,
+            Command::Failed => return self.answer(service.failed(&caller)?).await,
+            Command::Overview(window) => return self.answer(service.overview(&caller, &window)?).await,
+            Command::AgentHere => return self.answer(service.agent_here(&caller, &identity).await?).await,
+            Command::Diagnose => return self.answer(service.diagnose(&caller).await?).await,
             Command::Board => return self.answer(service.board(&caller)?).await,
             Command::Recent { since } => return self.answer(service.recent(&caller, since)?).await,
             Command::Diff { goal, span } => {
@@ -153,8 +165,10 @@ impl Connection {
             Command::Edit { goal, options, environment } => {
                 service.edit(&caller, find(&goal).await?, *options, environment).await?
             }
-            Command::Resume { goal, reset_budget } => {
-                service.resume(&caller, &find(&goal).await?, reset_budget).await?
+            Command::Resume { goal, reset_budget, environment, refresh_env } => {
+                let goal = find(&goal).await?;
+                let environment = service.environment_at_resume(&caller, &goal, environment, refresh_env)?;
+                service.resume(&caller, &goal, reset_budget, environment).await?
             }
             Command::Pause { goal } => {
                 let id = find(&goal).await?.id;

@@ -15,6 +15,7 @@ use lookout_hosts::Follow;
 use lookout_protocol::{
     Error, Result,
     request::{Claim, Identity},
+    view::AgentHere,
 };
 use tokio::time::timeout;
 
@@ -172,6 +173,11 @@ impl Service {
         if asked != "." {
             return pick_by_name(asked, caller, agents);
         }
+        Ok(self.pick_by_folder(identity, agents).await.map(|(agent, _)| agent))
+    }
+
+    /// The agent that `.` means, and whether it works in the caller's very folder.
+    async fn pick_by_folder<'a>(&self, identity: &Identity, agents: &'a [Candidate]) -> Option<(&'a Candidate, bool)> {
         let here = identity.folder.as_deref().unwrap_or("/".as_ref());
         // A host may know a folder by a symbolic link, where the system gives a client the real path.
         let folders = agents.iter().filter_map(|agent| agent.folder.as_ref()).map(PathBuf::from).collect();
@@ -180,8 +186,22 @@ impl Service {
             |agent: &Candidate| Some(real_paths.get(Path::new(agent.folder.as_ref()?))?.to_string_lossy().into());
         let resolved: Vec<Candidate> =
             agents.iter().map(|agent| Candidate { folder: real(agent), ..agent.clone() }).collect();
-        let found = naming::latest_in(here, &resolved);
-        Ok(found.and_then(|found| agents.iter().find(|agent| agent.id == found.id)))
+        let found = naming::latest_in(here, &resolved)?;
+        let is_here = found.folder.as_ref().is_some_and(|folder| Path::new(folder) == here);
+        Some((agents.iter().find(|agent| agent.id == found.id)?, is_here))
+    }
+
+    pub(crate) async fn agent_here(&self, caller: &Caller, identity: &Identity) -> Result<AgentHere> {
+        let mut agents = self.agents().await;
+        // The service may know the caller for an agent although the client does not.
+        if let Some(own) = caller.agent() {
+            agents.retain(|agent| agent.id == *own);
+            let agent = agents.pop().ok_or_else(|| Refusal::UnknownCaller(own.clone()))?;
+            return Ok(AgentHere { agent: agent.into(), is_in_this_folder: true });
+        }
+        let found = self.pick_by_folder(identity, &agents).await;
+        let (agent, is_in_this_folder) = found.ok_or_else(|| no_such_agent(".", identity, &agents))?;
+        Ok(AgentHere { agent: agent.clone().into(), is_in_this_folder })
     }
 }
 

@@ -31,14 +31,18 @@ impl Service {
             };
             let Some(command) = self.config().notify.clone() else { break };
             let line = format!("{object}\n").into_bytes();
-            let fed = cancellable(move |cancel| lookout_check::feed(&command, line, NOTIFY_TIMEOUT, cancel)).await;
+            let script = command.clone();
+            let fed = cancellable(move |cancel| lookout_check::feed(&script, line, NOTIFY_TIMEOUT, cancel)).await;
             drop(slot);
-            let Err(why) = fed.flatten() else { break };
+            let failure = fed.flatten().err();
+            self.notify_failure.replace(failure.clone().map(|why| (command, why)));
+            let Some(why) = failure else { break };
             let pause = match Shortage::named_in(&why) {
                 Some(_) => RETRY_AFTER_SHORTAGE,
                 None => backoff.next_pause(),
             };
-            tracing::warn!("the notify command failed, and is tried again in {pause:?}: {why:?}");
+            let goal = message.goal.map(|goal| format!("{goal}: ")).unwrap_or_default();
+            tracing::warn!("{goal}the notify command failed, and is tried again in {pause:?}: {why:?}");
             tokio::select! {
                 () = tokio::time::sleep(pause) => {}
                 () = permit.revoked() => return,

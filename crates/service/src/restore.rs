@@ -88,7 +88,7 @@ impl Service {
             let choice = Choice { snapshot: snapshot.clone(), stands_for: None, dry_run: false };
             match self.restore_files(&goal, choice, |_| Ok(())).await {
                 Err(error) if error.is_shortage && retries < MAX_RETRIES => {
-                    tracing::warn!(goal = %id, "its best files cannot be put back for now: {error}");
+                    tracing::warn!(goal = %id, "{id}: its best files cannot be put back for now: {error}");
                     retries += 1;
                     sleep(RETRY_AFTER_SHORTAGE).await;
                 }

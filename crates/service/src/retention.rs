@@ -74,7 +74,7 @@ impl Service {
                     fs::remove_dir_all(folder)
                 };
                 match on_thread(remove).await.flatten() {
-                    Err(error) => tracing::warn!(goal = %id, "cannot remove its old logs: {error}"),
+                    Err(error) => tracing::warn!(goal = %id, "{id}: cannot remove its old logs: {error}"),
                     Ok(()) => total = total.saturating_sub(bytes),
                 }
             }

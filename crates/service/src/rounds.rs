@@ -144,6 +144,7 @@ impl Service {
         let folder = plan.folder.as_ref().map_or_else(|| setting.goal_dir.clone(), PathBuf::from);
         let (heartbeat, its_cancel, alive) = (setting.heartbeat.clone(), cancel.clone(), Arc::new(()));
         let thread = Arc::downgrade(&alive);
+        let goal = plan.goal;
         let round = on_thread(move || {
             let _alive = alive;
             round::run(&plan, &setting, &its_cancel)
@@ -154,7 +155,7 @@ impl Service {
             () = self.until_silent(&folder, &heartbeat) => {}
             () = until_overdue(&cancel) => {}
         }
-        tracing::warn!("a round in {} does not end, and is given up", folder.display());
+        tracing::warn!("{goal}: a round in {} does not end, and is given up", folder.display());
         self.folders.note_stuck(&folder, thread);
         Err(NoAnswer::Hangs(folder).into())
     }

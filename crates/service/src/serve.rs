@@ -103,9 +103,13 @@ async fn reload(service: Rc<Service>) {
     match on_thread(move || Config::load(&path)).await.map_err(Error::cannot("read the config")).flatten() {
         Ok(config) => {
             service.reconfigure(config);
+            service.config_error.take();
             tracing::info!("reloaded the config");
         }
-        Err(error) => tracing::error!("{error}; the old config stays in force"),
+        Err(error) => {
+            tracing::error!("{error}; the old config stays in force");
+            service.config_error.replace(Some(error.to_string()));
+        }
     }
 }
 

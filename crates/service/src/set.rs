@@ -15,7 +15,7 @@ use lookout_evidence::{Folder, access};
 use lookout_protocol::{
     Error, Result,
     request::{Identity, SetTarget},
-    view::GoalView,
+    view::{GoalView, ReplacedView},
 };
 use lookout_workspace::{glob::Glob, pattern::Patterns, shortage};
 
@@ -181,7 +181,10 @@ impl Service {
         let survey = self.look_at(place, spec.clone(), |folder, spec| folder.survey(spec)).await?;
         // Turns that ended while the folder was read were not worked under this goal.
         self.catch_up_with(host).await;
-        let set = self.step(|engine, extras| {
+        let (set, replaced) = self.step(|engine, extras| {
+            let open = engine.validate_set(caller, &target, &options, &spec)?.filter(|open| !open.duplicate);
+            let replaced = open.and_then(|open| engine.open_goal(open.goal));
+            let replaced = replaced.map(|goal| ReplacedView { id: goal.id, done_when: goal.spec.text.clone() });
             let set = engine.set(caller, &target, &options, spec, environment.withheld.clone())?;
             if !set.duplicate {
                 extras.environment = Some((set.goal, environment));
@@ -191,27 +194,14 @@ impl Service {
                 extras.baseline = Some((set.goal, survey.baseline.clone()));
                 extras.snapshot = survey.snapshot.id.clone().map(|id| (set.goal, id));
             }
-            Ok::<_, Refusal>(set)
+            Ok::<_, Refusal>((set, replaced))
         })??;
         if let Some(survey) = survey
             && !set.duplicate
         {
             survey.keep_index(&self.home.goal_folder(set.goal));
         }
-        Ok(GoalView { duplicate: Some(set.duplicate), ..self.show(caller, set.goal)? })
-    }
-
-    /// An agent's goal runs in the environment that `setup` recorded for its host, where there is one.
-    fn environment_for(&self, caller: &Caller, own: Environment) -> Result<Environment> {
-        let Some(agent) = caller.agent() else { return Ok(own) };
-        let path = self.home.recorded_environment(agent.host());
-        let recorded = match std::fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(own),
-            read => read.map_err(Error::cannot(format_args!("read {}", path.display())))?,
-        };
-        serde_json::from_slice(&recorded).map_err(|error| {
-            Error::Failed(format!("{} is damaged ({error}); run `lookout setup` again", path.display()))
-        })
+        Ok(GoalView { duplicate: Some(set.duplicate), replaced, ..self.show(caller, set.goal)? })
     }
 
     pub(crate) async fn edit(
@@ -230,7 +220,14 @@ impl Service {
             require_sandbox(&spec)?;
         }
         require_globs(&options)?;
-        require_syntax(&options, &self.store.environment(goal.id)?.unwrap_or_default()).await?;
+        let environment = match environment {
+            Some(fresh) => Some(self.refreshed_environment(caller, &goal, &spec.env, fresh)?),
+            None => None,
+        };
+        match &environment {
+            Some(fresh) => require_syntax(&options, fresh).await?,
+            None => require_syntax(&options, &self.store.environment(goal.id)?.unwrap_or_default()).await?,
+        }
         let mut baseline = None;
         if spec.protect != goal.spec.protect {
             let place = match goal.agent {

@@ -58,6 +58,10 @@ pub(crate) struct Service {
     pub connections: Rc<()>,
     pub overseen: Overseen,
     pub daemons: Daemons,
+    /// Why the latest reload was refused.
+    pub config_error: RefCell<Option<String>>,
+    /// The notify command and its error, until a run of it succeeds.
+    pub notify_failure: RefCell<Option<(String, String)>>,
     engine: RefCell<Engine>,
     /// Of the step that has begun. They are saved or dropped together with what the engine has of it.
     extras: RefCell<Extras>,
@@ -112,6 +116,8 @@ impl Service {
             connections: Rc::default(),
             overseen: Overseen::default(),
             daemons: Daemons::default(),
+            config_error: RefCell::default(),
+            notify_failure: RefCell::default(),
             engine: RefCell::default(),
             extras: RefCell::default(),
             fault: RefCell::default(),
@@ -231,7 +237,8 @@ impl Service {
         }
         for entry in &step.history {
             let agent = entry.agent.as_ref().map(lookout_core::AgentId::as_str);
-            tracing::info!(goal = %entry.goal, agent, "{}: {}", entry.event, entry.reason);
+            // The journal shows a line's text, and its other fields only on request.
+            tracing::info!(goal = %entry.goal, agent, "{} {}: {}", entry.goal, entry.event, entry.reason);
         }
         for goal in &step.goals {
             // Nobody may be watching.

@@ -59,7 +59,9 @@ pub fn terms(goal: &GoalView, what_happened: &str) -> String {
     page + &field("Goal", PLAIN, text::clip(&goal.done_when, MAX_ECHO_BYTES))
         + &deciders(goal)
         + &goal.folder.as_ref().map(|folder| field("Folder", PLAIN, folder)).unwrap_or_default()
+        + &sandbox(goal)
         + &field("Limits", PLAIN, limits(goal))
+        + &replaced(goal)
         + &withheld(goal).map(|names| field("Withheld", PLAIN, names)).unwrap_or_default()
         + &unrecorded(goal)
         + &headline(goal)
@@ -75,6 +77,7 @@ pub fn whole(goal: &GoalView) -> String {
         + &field("Goal", STRONG, &goal.done_when);
     page += &goal.criteria.as_ref().map(|criteria| field("Criteria", PLAIN, criteria)).unwrap_or_default();
     page += &deciders(goal);
+    page += &sandbox(goal);
     page += &field("Agent", PLAIN, agent(goal));
     let setter = goal.set_by.as_ref().map_or_else(|| "a person".into(), ToString::to_string);
     let facts = [
@@ -197,13 +200,30 @@ fn deciders(goal: &GoalView) -> String {
         Verify::Off => part += &field("Verify", CAUTION, "off: the exit code decides, and the evidence only warns"),
         Verify::Strict => part += &field("Verify", PLAIN, "strict: any warning refutes a pass"),
     }
-    match goal.sandbox {
-        SandboxChoice::Agent => part,
-        SandboxChoice::Workspace => {
-            part + &field("Sandbox", PLAIN, "workspace: no network, and writes only in the agent's folder")
+    part
+}
+
+/// The agent's sandbox, and that of its checks where the two differ.
+fn sandbox(goal: &GoalView) -> String {
+    let own = goal.agent_sandbox.as_deref();
+    let (style, words) = match (goal.sandbox, own) {
+        (SandboxChoice::None, _) => (CAUTION, "none: its checks run with your own rights".into()),
+        // Only a person's choice of lookout's sandbox replaces the agent's.
+        (SandboxChoice::Workspace, _) if goal.set_by.is_none() || own == Some("none") => {
+            (PLAIN, "workspace: its checks have no network, and write only in the agent's folder".into())
         }
-        SandboxChoice::None => part + &field("Sandbox", CAUTION, "none"),
-    }
+        (_, Some("none")) => (PLAIN, "none: the agent and its checks run with your own rights".into()),
+        (_, Some(own)) => (PLAIN, format!("the agent's, for its checks too: {own}")),
+        (_, None) if goal.status.is_open() => (PLAIN, "the agent's, which its next turn will show".into()),
+        (_, None) => return String::new(),
+    };
+    field("Sandbox", style, words)
+}
+
+fn replaced(goal: &GoalView) -> String {
+    let Some(old) = &goal.replaced else { return String::new() };
+    let done_when = text::one_line(&old.done_when, MAX_ECHO_BYTES);
+    field("Replaces", CAUTION, format!("{}, which is now cleared: {done_when}", old.id))
 }
 
 fn money(usd: f64) -> String {
@@ -409,6 +429,10 @@ fn how_to_go_on(goal: &GoalView) -> String {
         Status::Limited => format!(
             "`lookout resume {id} --reset-budget` grants the same again; `lookout edit {id}` changes the limits.\n"
         ),
-        Status::Broken => format!("Mend the cause, then `lookout resume {id}`.\n"),
+        Status::Broken => {
+            format!(
+                "Mend the cause, then `lookout resume {id}`. Its checks then get that shell's PATH and variables.\n"
+            )
+        }
     }
 }

@@ -12,7 +12,7 @@ use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::Recursiv
 use serde::Deserialize;
 use serde_json::Value;
 
-const MAX_LISTED_GOALS: usize = 50;
+const MAX_LISTED_GOALS: u32 = 50;
 const MAX_ECHO_BYTES: usize = 200;
 
 const GOAL: &str = "Give a sub-agent (a task), or yourself, a goal with a shell check. Each time the agent stops, the \
@@ -152,8 +152,8 @@ fn goal(client: &Client, call: GoalCall) -> Result<String> {
     let goal = task.clone().unwrap_or_else(|| ".".into());
     let command = match call.action {
         Action::List => {
-            let goals: Vec<GoalView> = client.ask(Command::List { all: true })?;
-            let lines: Vec<String> = goals[goals.len().saturating_sub(MAX_LISTED_GOALS)..].iter().map(line).collect();
+            let goals: Vec<GoalView> = client.ask(Command::OwnGoals { most: MAX_LISTED_GOALS })?;
+            let lines: Vec<String> = goals.iter().map(line).collect();
             return Ok(if lines.is_empty() {
                 "Neither you nor your tasks have a goal.".into()
             } else {
@@ -161,7 +161,7 @@ fn goal(client: &Client, call: GoalCall) -> Result<String> {
             });
         }
         Action::Pause => Command::Pause { goal },
-        Action::Resume => Command::Resume { goal, reset_budget: false },
+        Action::Resume => Command::Resume { goal, reset_budget: false, environment: None, refresh_env: false },
         Action::Clear => Command::Clear { goal },
         Action::Set => {
             let options = Options {
@@ -218,7 +218,8 @@ fn just_set(goal: &GoalView) -> String {
             "You will get one line of news when it ends. If the task has already finished and its check fails, only you can start its next turn, with a follow-up."
         }
     };
-    format!("{what}{unverified} {next}\n{}", line(goal))
+    let replaced = goal.replaced.as_ref().map(|old| format!(" It replaces {}.", old.id)).unwrap_or_default();
+    format!("{what}{replaced}{unverified} {next}\n{}", line(goal))
 }
 
 pub fn reported(goal: &GoalView, kind: ReportKind) -> String {

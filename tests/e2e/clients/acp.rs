@@ -268,7 +268,7 @@ fn a_question_makes_the_goal_wait_a_refusal_pauses_it_and_a_deletion_clears_it()
     answer(&mut editor, "session/new", json!({"sessionId": "s"}));
     editor.answer(2);
     editor.session = "s".into();
-    let prompt = editor.prompt("/goal finish");
+    let prompt = editor.prompt("/goal finish it");
     editor.peer.hears("the first turn", |message| message["method"] == "session/prompt");
 
     editor.send("elicitation/create", json!({"mode": "form", "message": "Which one?"}));

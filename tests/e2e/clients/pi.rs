@@ -60,7 +60,7 @@ fn in_print_mode_a_goal_starts_the_service_and_runs_to_its_end() {
 #[test]
 fn an_abort_pauses_the_goal_and_resume_carries_on() {
     let desk = desk();
-    let mut pi = prompted(&desk, "/goal finish");
+    let mut pi = prompted(&desk, "/goal finish it");
     desk.model.request();
     pi.send(&json!({"type": "abort"}));
     desk.lookout.reaches("g1", "paused");
@@ -133,7 +133,7 @@ fn the_usage_that_tools_and_extensions_record_counts() {
         } });
     }"#;
     write(desk.user(".pi/agent/extensions/nest.js"), extension);
-    let _pi = prompted(&desk, "/goal finish");
+    let _pi = prompted(&desk, "/goal finish it");
     desk.model.call("nest", json!({}));
     desk.model.say("GOAL DONE");
     desk.lookout.ends("g1", "met").with("tokens", 21_220);

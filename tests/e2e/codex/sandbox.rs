@@ -132,3 +132,21 @@ fn a_check_has_the_network_only_under_a_profile_that_limits_no_domains() {
         w.host.turn(&agent).has(result);
     }
 }
+
+#[test]
+fn an_ending_says_what_the_sandbox_denied_and_its_advice_works() {
+    let w = W::start();
+    let listen = "python3 -c \"import socket; socket.socket().bind(('127.0.0.1', 0))\"";
+    for (number, (check, denied)) in [(listen, "loopback ports"), ("touch ../cache", "a write")].into_iter().enumerate()
+    {
+        let agent = w.host.create_thread(w.scratch.folder(denied), json!({"sandbox": "workspace-write"}));
+        let goal = format!("g{}", number + 1);
+        w.set_on(&agent, &["--check", check, "--max-turns", "1"]);
+        w.host.reply(&agent, "I cannot mend that.");
+        let ended = w.lookout.ends(&goal, "limited").because(denied).because(&format!("edit {goal} --sandbox none"));
+        ended.with("agent_sandbox", "writes only in its workspace, no network");
+        w.lookout.run(&["edit", &goal, "--sandbox", "none"]).ok();
+        w.lookout.run(&["resume", &goal, "--reset-budget"]).ok();
+        w.lookout.ends(&goal, "met");
+    }
+}

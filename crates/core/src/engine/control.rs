@@ -23,6 +23,11 @@ impl Engine {
         changed.unwrap_or(Err(Refusal::UnknownGoal(id)))
     }
 
+    /// A goal's environment has been recorded anew, without these variables.
+    pub fn environment_changed(&mut self, id: GoalId, withheld: Vec<String>) {
+        self.with_goal(id, |_, goal| goal.withhold(withheld));
+    }
+
     /// `withheld` is given where the check's environment is recorded anew.
     pub fn edit(
         &mut self,
@@ -46,8 +51,7 @@ impl Engine {
                 engine.validate_keep(&Target::Agent(agent), &spec)?;
             }
             if let Some(withheld) = withheld {
-                goal.rules.missed_variables.retain(|name| withheld.contains(name));
-                goal.withheld = withheld;
+                goal.withhold(withheld);
             }
             if spec == goal.spec {
                 return Ok(());
@@ -63,6 +67,9 @@ impl Engine {
                 goal.measures.forget_results();
                 goal.rules.refuted = None;
                 engine.stop_measuring_start(id);
+            }
+            if spec.sandbox != goal.spec.sandbox {
+                goal.rules.denial = None;
             }
             goal.folder = spec.folder.clone().or(goal.folder.take());
             goal.spec = spec;

@@ -105,7 +105,11 @@ impl Engine {
 
     /// Ends a goal, and tells its agent's lead and the person.
     pub(super) fn end(&mut self, goal: &mut Goal, ending: Ending, mut reason: String) {
-        if !goal.rules.missed_variables.is_empty() && !matches!(ending, Ending::Met(_) | Ending::Cleared) {
+        let has_failed = ending.status().has_failed();
+        if has_failed && let Some(denial) = goal.rules.denial {
+            reason += &format!("; {}", denial.advice(goal.id));
+        }
+        if has_failed && !goal.rules.missed_variables.is_empty() {
             let names = text::some_of(&goal.rules.missed_variables);
             reason += &format!("; its check's output mentions {names}, which lookout withheld (--env NAME passes one)");
         }

@@ -4,6 +4,7 @@ use super::{Effect, Engine};
 use crate::{
     Agent, AgentId, AgentSandbox, CheckSandbox, FinishedRound, Goal, GoalId, Keep, Plan, Purpose, Round, RoundError,
     RoundNumber, SandboxChoice, SnapshotResult, Start, continuation,
+    denial::Denial,
     phase::{Ending, Phase},
     verify::Verdict,
 };
@@ -230,5 +231,8 @@ impl Engine {
         let failed = round.last_run().filter(|run| !run.passed());
         let is_missed = |name: &&String| failed.is_some_and(|run| run.output.mentions(name));
         goal.rules.missed_variables = goal.withheld.iter().filter(is_missed).cloned().collect();
+        let sandbox = self.agent_of(goal).and_then(|agent| check_sandbox(goal, agent));
+        let is_confined = sandbox.is_some_and(|sandbox| sandbox != CheckSandbox::None);
+        goal.rules.denial = if is_confined { failed.and_then(Denial::seen_in) } else { None };
     }
 }

@@ -28,7 +28,7 @@ impl Runner<'_> {
                         patch = diff.map(|diff| String::from_utf8_lossy(&diff.patch(Binary::Named)).into_owned())
                     }
                     Err(error) => {
-                        tracing::warn!(goal = %self.plan.goal, "a file is left out of the judge's diff: {error}")
+                        tracing::warn!(goal = %self.plan.goal, "{}: a file is left out of the judge's diff: {error}", self.plan.goal)
                     }
                 }
             }

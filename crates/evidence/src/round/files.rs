@@ -24,7 +24,7 @@ impl Runner<'_> {
         let mut result = look.result();
         if let Ok(recorded) = &look.snapshot {
             result.lines = self.count_lines(&recorded.snapshot).unwrap_or_else(|error| {
-                tracing::warn!(goal = %self.plan.goal, "the lines of its turn cannot be counted: {error}");
+                tracing::warn!(goal = %self.plan.goal, "{}: the lines of its turn cannot be counted: {error}", self.plan.goal);
                 None
             });
         }
@@ -74,7 +74,7 @@ impl Runner<'_> {
         let changes =
             look.snapshot.and_then(|now| self.changes_since_base(&now.snapshot).map_err(|error| error.to_string()));
         let changes = changes.unwrap_or_else(|why| {
-            tracing::warn!(goal = %self.plan.goal, "its start stays unmeasured: {why}");
+            tracing::warn!(goal = %self.plan.goal, "{}: its start stays unmeasured: {why}", self.plan.goal);
             None
         });
         Ok(StageResult::Unchanged(changes.is_some_and(|changes| changes.iter().all(|change| change.old.is_none()))))

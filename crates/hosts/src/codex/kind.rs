@@ -98,6 +98,10 @@ impl DaemonConfig for Config {
         Some(Program { path: self.find_program(None), tested_version: version::TESTED })
     }
 
+    fn describe_sandbox(&self, state: &str) -> String {
+        super::sandbox::describe(state)
+    }
+
     fn launcher(&self) -> Option<&dyn Launcher> {
         Some(self)
     }

@@ -146,6 +146,15 @@ impl Config {
     }
 }
 
+/// What a permission profile allows, in a few words.
+pub(super) fn describe(profile: &str) -> String {
+    let Ok(permissions) = serde_json::from_str::<Permissions>(profile) else { return "a Codex profile".into() };
+    let can_write = permissions.file_system.entries.iter().any(|entry| entry.access == "write");
+    let files = if can_write { "writes only in its workspace" } else { "read-only" };
+    let network = if permissions.network == "enabled" { "with the network" } else { "no network" };
+    format!("{files}, {network}")
+}
+
 pub(super) fn wrapper(
     config: &Config,
     running: Option<PathBuf>,

@@ -195,13 +195,13 @@ impl Shared {
         }
         // A person typed the command.
         let person = Client::new(self.client.home.clone(), None);
-        let answer = slash.as_ref().map(|slash| Ok(slash.answer(&self.ask(&person, &slash.command(&self.agent)?)?)));
+        let answer = slash.as_ref().map(|slash| slash.carry_out(&self.agent, |command| self.ask(&person, command)));
         let takes_input = Some(self.takes_input.load(Ordering::SeqCst));
         let status =
             super::update::send(ClientUpdate { takes_input, ..telling }, |command| self.ask(&self.client, &command));
         let has_no_goal = status.as_ref().is_ok_and(|status| status.goal.is_none());
         let answer = match slash {
-            Some(Slash::Set(_)) | None => answer,
+            Some(Slash::Set(_) | Slash::Help) | None => answer,
             Some(_) if has_no_goal => {
                 Some(Ok("There is no goal here. Set one with /goal TEXT --check \"CMD\".".into()))
             }

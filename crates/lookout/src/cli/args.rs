@@ -3,11 +3,13 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Parser, Subcommand, ValueEnum};
-use lookout_core::ReportKind;
+use clap_complete::Shell;
+use lookout_core::{ReportKind, Status};
 use lookout_hosts::hook::Dialect;
 use lookout_protocol::turn::{RestorePoint, TurnName};
 use lookout_ui::{amounts, terms::Terms};
 
+use super::completions;
 use crate::run::RunArgs;
 
 const EXAMPLES: &str = "\
@@ -86,16 +88,26 @@ pub(super) enum Verb {
         #[arg(long)]
         wait: bool,
     },
-    /// List the open goals
+    /// List the open goals, and the recent endings that need you
     List {
         /// Also those that have ended
         #[arg(long, short)]
         all: bool,
+        /// Only goals that have this status, such as stuck (repeatable)
+        #[arg(long, value_name = "STATUS", value_delimiter = ',', add = completions::statuses())]
+        status: Vec<Status>,
+        /// Only goals in this folder, inside it or above it
+        #[arg(long)]
+        here: bool,
     },
     /// Show one goal, with its budgets, warnings and turns
-    Show { goal: String },
+    Show {
+        #[arg(add = completions::goals())]
+        goal: String,
+    },
     /// Print the output of a goal's latest check
     Logs {
+        #[arg(add = completions::goals())]
         goal: String,
         /// Go on printing, check after check, until the goal ends
         #[arg(long, short)]
@@ -110,6 +122,7 @@ pub(super) enum Verb {
     /// Print what a goal's turns changed, as a diff that `git apply` accepts
     #[command(after_help = "TURN is a turn's number, start, best or last.")]
     Diff {
+        #[arg(add = completions::goals())]
         goal: String,
         /// The older side
         #[arg(long, value_name = "TURN", default_value = "start")]
@@ -126,6 +139,7 @@ pub(super) enum Verb {
     },
     /// Put a goal's folder back as it was after one of its turns
     Restore {
+        #[arg(add = completions::goals())]
         goal: String,
         /// A turn's number, start, best or last; undo for the state before the latest restore, undo:2 for the one before
         #[arg(value_name = "TURN|undo")]
@@ -137,7 +151,7 @@ pub(super) enum Verb {
     /// Sum up recent goals in one page of Markdown, with what needs you first
     Summary {
         /// Only these goals
-        #[arg(value_name = "GOAL")]
+        #[arg(value_name = "GOAL", add = completions::goals())]
         goals: Vec<String>,
         /// How far back to look
         #[arg(long, value_name = "DUR", default_value = "24h", value_parser = amounts::duration, conflicts_with = "goals")]
@@ -146,29 +160,50 @@ pub(super) enum Verb {
     /// Wait for a goal to end
     #[command(after_help = "Exits 0 met, 3 blocked, 4 stuck, 5 limited, 6 broken, 7 cleared, 124 on its own timeout.")]
     Wait {
+        #[arg(add = completions::goals())]
         goal: String,
         /// Stop waiting after this long; the goal goes on
         #[arg(long, value_name = "DUR", value_parser = amounts::duration)]
         timeout: Option<Duration>,
     },
     /// Stop checking and sending; a running turn finishes
-    Pause { goal: String },
+    Pause {
+        #[arg(value_name = "GOAL", required_unless_present = "all", add = completions::goals())]
+        goals: Vec<String>,
+        /// Every open goal
+        #[arg(long, short, conflicts_with = "goals")]
+        all: bool,
+    },
     /// Carry on with a paused or ended goal, check first
     Resume {
-        goal: String,
+        #[arg(value_name = "GOAL", required = true, add = completions::goals())]
+        goals: Vec<String>,
         /// Grant the same budgets again
         #[arg(long)]
         reset_budget: bool,
+        /// Run the checks in this shell's environment from now on; a broken goal gets it anyway
+        #[arg(long)]
+        refresh_env: bool,
     },
     /// End a goal for good; a running turn finishes
-    Clear { goal: String },
+    Clear {
+        #[arg(value_name = "GOAL", required = true, add = completions::goals())]
+        goals: Vec<String>,
+    },
     /// End as met a goal whose pass was refuted, because the change is intended
-    Accept { goal: String },
+    Accept {
+        #[arg(add = completions::goals())]
+        goal: String,
+    },
     /// Change a goal's text, checks or limits
     Edit {
+        #[arg(add = completions::goals())]
         goal: String,
         /// The new text; `-` reads it from standard input
         text: Option<String>,
+        /// Run the checks in this shell's environment from now on
+        #[arg(long)]
+        refresh_env: bool,
         #[command(flatten)]
         terms: Terms,
     },
@@ -193,6 +228,10 @@ pub(super) enum Verb {
     Doctor,
     /// Watch three scripted agents work on goals, with no account, network or config
     Demo,
+    /// Print a script that makes your shell complete commands, options and goal ids
+    #[command(after_help = "In ~/.bashrc or ~/.zshrc:  eval \"$(lookout completions bash)\"   (or zsh)\n\
+                            In config.fish:            lookout completions fish | source")]
+    Completions { shell: Shell },
     /// Write the man page and the shell completions into a folder
     #[command(hide = true)]
     Assets { folder: PathBuf },

@@ -77,6 +77,20 @@ impl Diff {
         Ok(())
     }
 
+    /// The patch for a person to read, cut off after about `most` bytes.
+    pub(super) fn start(&self, most: usize) -> Result<Vec<u8>> {
+        let mut text = Vec::new();
+        self.patches(Binary::Named, |patch| {
+            text.extend(patch);
+            text.len() <= most
+        })?;
+        if text.len() > most {
+            text.truncate(most);
+            text.extend(format!("\n[`lookout diff {}` prints the rest]", self.ends.goal).into_bytes());
+        }
+        Ok(text)
+    }
+
     /// For standard error, so that standard output stays a patch.
     fn remarks(&self) -> Vec<String> {
         let left_out = self.changes.iter().filter(|change| !change.is_recorded());

@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use lookout_check::Cancel;
-use lookout_core::JudgePrompt;
-use lookout_evidence::judge::Judge;
-use lookout_hosts::{Cursors, HostConfig, Link, kind::Program, registry};
-use lookout_protocol::{Client, Result, request::Command, view::StatusView};
+use lookout_evidence::judge::{Judge, Source};
+use lookout_hosts::{Cursors, HostConfig, Link, registry};
+use lookout_protocol::{Client, Error, Result, diagnosis::Diagnosis, request::Command, view::StatusView};
 use lookout_service::{Config, Store, Unreadable};
 use lookout_ui::style::{BAD, CAUTION, GOOD, PLAIN, STRONG, paint};
 use serde::Serialize;
@@ -15,8 +13,6 @@ use super::Printer;
 use crate::setup;
 
 const ANSWERS_WITHIN: Duration = Duration::from_secs(10);
-const JUDGE_TRIAL: &str =
-    "This is a connection test. Answer with exactly this: {\"verdict\":\"continue\",\"reason\":\"test\"}";
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -49,16 +45,20 @@ pub(super) fn run(client: &Client, printer: Printer) -> u8 {
     let status = client.ask::<StatusView>(Command::Status);
     let mut findings = vec![service(client, &status)];
     findings.extend(store(client));
-    findings.push(sandbox());
     match Config::load(&client.home.config) {
         Err(error) => findings.push(trouble(State::Fault, "config", error, &edit_config)),
         Ok(config) => {
             let is_default = !client.home.config.exists();
-            findings.push(ok(
-                "config",
-                if is_default { "none, and none is needed".into() } else { quoted(&client.home.config) },
-            ));
-            findings.push(judge(config.judge.as_ref(), &edit_config));
+            let diagnosis = diagnose(client, &config, status.is_ok());
+            match &diagnosis {
+                Ok(diagnosis) => {
+                    findings.push(config_in_force(client, diagnosis, status.as_ref().ok()));
+                    findings.push(sandbox(diagnosis));
+                    findings.push(judge(&config, diagnosis, &edit_config));
+                    findings.push(notify(diagnosis, &edit_config));
+                }
+                Err(error) => findings.push(trouble(State::Fault, "trials", error, install_command(client))),
+            }
             for (name, host) in &config.hosts {
                 let reach = reach(name, host, status.as_ref().ok(), &edit_config);
                 // A host that nobody asked for, and that is not there, is nothing to mend.
@@ -70,7 +70,8 @@ pub(super) fn run(client: &Client, printer: Printer) -> u8 {
                     continue;
                 }
                 findings.push(reach);
-                findings.extend(version(name, host, &edit_config));
+                findings
+                    .extend(diagnosis.as_ref().ok().and_then(|diagnosis| version(name, host, diagnosis, &edit_config)));
                 findings.extend(host.has_setup().then(|| set_up(client, name)));
             }
             for kind in registry::thin_kinds().filter(|kind| client.home.recorded_environment(kind.name()).exists()) {
@@ -100,8 +101,34 @@ fn quoted(path: &std::path::Path) -> String {
     shlex::try_quote(&path.to_string_lossy()).map(Into::into).unwrap_or_default()
 }
 
+fn install_command(client: &Client) -> String {
+    format!("lookout service install{}", client.home.flag())
+}
+
+/// The service's own trials. With no service they run here, where that can show anything.
+fn diagnose(client: &Client, config: &Config, service_runs: bool) -> Result<Diagnosis> {
+    if service_runs {
+        return client.ask(Command::Diagnose);
+    }
+    // Whether this shell has the key says nothing of the service.
+    let needs_key = |judge: &Judge| matches!(judge.source, Source::Endpoint { api_key_env: Some(_), .. });
+    let judge = config.judge.as_ref().filter(|judge| !needs_key(judge));
+    block_on(lookout_service::diagnose(config, judge)).ok_or_else(|| Error::Failed("they could not be started".into()))
+}
+
+fn config_in_force(client: &Client, diagnosis: &Diagnosis, status: Option<&StatusView>) -> Finding {
+    match status {
+        Some(status) if !diagnosis.config_is_current => {
+            let detail = "the file has changed, and the service has not reloaded it";
+            trouble(State::Fault, "config", detail, format!("kill -HUP {}", status.pid))
+        }
+        _ if client.home.config.exists() => ok("config", quoted(&client.home.config)),
+        _ => ok("config", "none, and none is needed"),
+    }
+}
+
 fn service(client: &Client, status: &Result<StatusView>) -> Finding {
-    let install = format!("lookout service install{}", client.home.flag());
+    let install = install_command(client);
     match status {
         Err(error) => trouble(State::Fault, "service", error, install),
         Ok(StatusView { fault: Some(fault), .. }) => {
@@ -139,8 +166,8 @@ fn unreadable_record(record: &Unreadable) -> Finding {
     }
 }
 
-fn sandbox() -> Finding {
-    match lookout_check::workspace_sandbox_available() {
+fn sandbox(diagnosis: &Diagnosis) -> Finding {
+    match &diagnosis.sandbox {
         Ok(()) => ok("sandbox", "--sandbox workspace can be enforced"),
         Err(why) => trouble(
             State::Note,
@@ -155,13 +182,23 @@ fn block_on<T>(work: impl Future<Output = T>) -> Option<T> {
     Some(tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?.block_on(work))
 }
 
-fn judge(judge: Option<&Judge>, edit_config: &str) -> Finding {
-    let Some(judge) = judge else { return ok("judge", "none is configured; only --judge needs one") };
-    let answer = block_on(judge.ask(&JudgePrompt { instructions: JUDGE_TRIAL, case: "{}".into() }));
-    match answer.map_or(Err("it could not be asked".into()), |answer| answer.text.map_err(|fault| fault.to_string())) {
-        Ok(text) if text.to_lowercase().contains("verdict") => ok("judge", "it answered a trial question"),
-        Ok(_) => trouble(State::Fault, "judge", "its answer to a trial question had no verdict", edit_config),
-        Err(why) => trouble(State::Fault, "judge", why, edit_config),
+fn judge(config: &Config, diagnosis: &Diagnosis, edit_config: &str) -> Finding {
+    match &diagnosis.judge {
+        Some(Ok(())) => ok("judge", "it answered a trial question"),
+        Some(Err(why)) => trouble(State::Fault, "judge", why, edit_config),
+        None if config.judge.is_none() => ok("judge", "none is configured; only --judge needs one"),
+        None => {
+            let detail = "it was not asked: that takes a person, and a running service that has this config";
+            Finding { state: State::Note, ..ok("judge", detail) }
+        }
+    }
+}
+
+fn notify(diagnosis: &Diagnosis, edit_config: &str) -> Finding {
+    match &diagnosis.notify {
+        Some(Ok(())) => ok("notify", "its command can start, and no notice has failed; no trial notice was sent"),
+        Some(Err(why)) => trouble(State::Fault, "notify", why, edit_config),
+        None => ok("notify", "no command is in force, so nothing tells you when a goal ends"),
     }
 }
 
@@ -193,14 +230,10 @@ fn reach(name: &str, host: &HostConfig, status: Option<&StatusView>, edit_config
     }
 }
 
-fn version(name: &str, host: &HostConfig, edit_config: &str) -> Option<Finding> {
+fn version(name: &str, host: &HostConfig, diagnosis: &Diagnosis, edit_config: &str) -> Option<Finding> {
     let subject = format!("{name} version");
-    let Program { path, tested_version: tested } = host.program()?;
-    let said = path.and_then(|program| {
-        let cancel = Cancel::new().map_err(|error| error.to_string())?;
-        lookout_check::feed(&format!("{} --version", quoted(&program)), Vec::new(), ANSWERS_WITHIN, &cancel)
-    });
-    Some(match said {
+    let tested = host.program()?.tested_version;
+    Some(match diagnosis.versions.get(name)? {
         Ok(said) if said.split_whitespace().any(|word| word == tested) => ok(&subject, said.trim()),
         Ok(said) => Finding {
             state: State::Note,

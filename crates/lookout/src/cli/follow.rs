@@ -73,7 +73,7 @@ pub(super) fn wait(
 ) -> Result<u8> {
     let began = Instant::now();
     let mut watch = Watch::start(client, goal)?;
-    let mut progress = (std::io::stderr().is_terminal() && !printer.json).then(|| Progress::new(&watch.goal));
+    let mut progress = (!printer.json).then(|| Progress::new(&watch.goal));
     while watch.goal.status.is_open() && timeout.is_none_or(|timeout| began.elapsed() < timeout) {
         watch.tick()?;
         progress.iter_mut().for_each(|progress| progress.draw(&watch, began.elapsed()));
@@ -96,20 +96,25 @@ pub(crate) fn exit_code(status: Status) -> u8 {
     }
 }
 
-/// A line for each checked turn, and under them one that is redrawn.
+/// A line for each checked turn and, on a terminal, one under them that is redrawn.
 struct Progress {
     turns_shown: usize,
+    is_live: bool,
 }
 
 impl Progress {
     fn new(goal: &GoalView) -> Self {
-        Self { turns_shown: goal.turn_log.as_ref().map_or(0, Vec::len) }
+        Self { turns_shown: goal.turn_log.as_ref().map_or(0, Vec::len), is_live: std::io::stderr().is_terminal() }
     }
 
     fn draw(&mut self, watch: &Watch<'_>, waited: Duration) {
         let goal = &watch.goal;
         let lines: String =
             page::turn_lines(goal, &mut self.turns_shown).iter().map(|line| format!("{line}\n")).collect();
+        if !self.is_live {
+            let _ = write!(std::io::stderr(), "{lines}");
+            return;
+        }
         let state = match watch.answers {
             Some(_) => format!("{}: {}", paint(of_status(goal.status), goal.status), paint(PLAIN, &goal.reason)),
             None => paint(CAUTION, "the service is not running; the goal carries on when it does"),
@@ -123,7 +128,9 @@ impl Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        let _ = write!(std::io::stderr(), "{CLEAR_LINE}");
+        if self.is_live {
+            let _ = write!(std::io::stderr(), "{CLEAR_LINE}");
+        }
     }
 }
 

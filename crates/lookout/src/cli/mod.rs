@@ -2,10 +2,14 @@
 
 mod args;
 mod assets;
+mod completions;
+mod control;
 mod demo;
 mod diff;
 mod doctor;
+mod dot;
 mod follow;
+mod list;
 mod summary;
 mod tables;
 mod top;
@@ -21,6 +25,7 @@ use lookout_core::{MAX_TEXT_BYTES, Options, Spec, text};
 use lookout_hosts::{Offline, acp, caller, hook, pi};
 use lookout_protocol::{
     Client, Error, Home, Result,
+    client::Answers,
     request::{Command, SetTarget},
     turn::Span,
     view::{AgentView, GoalView, StatusView},
@@ -42,21 +47,21 @@ const OFFLINE: Offline =
     Offline { start_service: lookout_service::start_detached, stop_matters: lookout_service::stop_matters };
 
 pub(crate) fn main() -> ExitCode {
+    completions::answer_shell();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         // To a host, exit 2 from a hook means "go on", so a usage error would trap its agent in a loop.
         Err(error) if error.use_stderr() && is_hook() => return hook::let_go(&error.to_string()),
         Err(error) => error.exit(),
     };
-    ExitCode::from(run(cli).unwrap_or_else(|error| {
-        let _ = writeln!(
-            anstream::stderr(),
-            "{} {}",
-            style::paint(style::BAD, "error:"),
-            text::printable(&error.to_string())
-        );
-        error.exit_code()
-    }))
+    ExitCode::from(run(cli).unwrap_or_else(|error| print_error(&error)))
+}
+
+/// Returns the error's exit code.
+fn print_error(error: &Error) -> u8 {
+    let label = style::paint(style::BAD, "error:");
+    let _ = writeln!(anstream::stderr(), "{label} {}", text::printable(&error.to_string()));
+    error.exit_code()
 }
 
 fn is_hook() -> bool {
@@ -91,9 +96,7 @@ fn run(cli: Cli) -> Result<u8> {
     let claim = caller::claim(cli.caller, &home);
     let client = Client::new(home, claim);
     let printer = Printer { json: cli.json };
-    let control = |command| client.ask(command).map(|goal| printer.print(&goal, page::outcome));
-    let wants_service = cli.command.is_about_goals() && lookout_service::is_on_demand(&client.home);
-    let _service = wants_service.then(|| lookout_service::keep_running(&client, Duration::ZERO)).transpose()?;
+    let _service = if cli.command.is_about_goals() { keep_service_running(&client)? } else { None };
     match cli.command {
         Verb::Hook { .. } => {}
         Verb::Run { text, goal, args, terms } => {
@@ -128,9 +131,8 @@ fn run(cli: Cli) -> Result<u8> {
         Verb::Events { follow } => follow::events(&client, follow, printer)?,
         Verb::Status => printer.print::<StatusView>(&client.ask(Command::Status)?, tables::status),
         Verb::Agents => printer.print::<Vec<AgentView>>(&client.ask(Command::Agents)?, |agents| tables::agents(agents)),
-        Verb::List { all } => {
-            printer.print::<Vec<GoalView>>(&client.ask(Command::List { all })?, |goals| tables::goals(goals, all))
-        }
+        Verb::List { all, status, here } => list::run(&client, &list::Choice { all, statuses: status, here }, printer)?,
+        Verb::Completions { shell } => completions::write_script(shell, &mut std::io::stdout())?,
         Verb::Show { goal } => printer.print(&client.ask(Command::Show { goal })?, page::whole),
         Verb::Logs { goal, hidden: true, .. } => follow::hidden_log(&client, goal, printer)?,
         Verb::Logs { goal, turn: Some(turn), .. } => follow::log_of_turn(&client, goal, turn, printer)?,
@@ -150,22 +152,31 @@ fn run(cli: Cli) -> Result<u8> {
         Verb::Wait { goal, timeout } => {
             return follow::wait(&client, goal, timeout, printer, None);
         }
-        Verb::Pause { goal } => control(Command::Pause { goal })?,
-        Verb::Resume { goal, reset_budget } => control(Command::Resume { goal, reset_budget })?,
-        Verb::Clear { goal } => control(Command::Clear { goal })?,
-        Verb::Accept { goal } => control(Command::Accept { goal })?,
+        Verb::Pause { all: true, .. } => return control::pause_all(&client, printer),
+        Verb::Pause { goals, .. } => return control::each(goals, printer, |goal| client.ask(Command::Pause { goal })),
+        Verb::Clear { goals } => return control::each(goals, printer, |goal| client.ask(Command::Clear { goal })),
+        Verb::Resume { goals, reset_budget, refresh_env } => {
+            return control::each(goals, printer, |goal| control::resume(&client, goal, reset_budget, refresh_env));
+        }
+        Verb::Accept { goal } => printer.print(&client.ask(Command::Accept { goal })?, page::outcome),
         Verb::Report { status, note } => {
             let kind = status.into();
             printer.print(&client.ask(Command::Report { kind, note })?, |goal| tools::reported(goal, kind));
         }
-        Verb::Edit { goal, text, terms } => {
+        Verb::Edit { goal, text, refresh_env, terms } => {
             let options = options(terms, text)?;
-            if *options == Options::default() {
+            if *options == Options::default() && !refresh_env {
                 return Err(Error::Usage(
                     "nothing to change; give a new text or an option, as `lookout edit --help` lists".into(),
                 ));
             }
-            let environment = options.env.is_some().then(|| environment(&options)).transpose()?;
+            let environment = if options.env.is_some() {
+                Some(environment(&options)?)
+            } else if refresh_env {
+                Some(control::environment_for(&client, &goal)?)
+            } else {
+                None
+            };
             printer
                 .print(&client.ask(Command::Edit { goal, options, environment })?, |goal| page::terms(goal, "changed"));
         }
@@ -173,7 +184,13 @@ fn run(cli: Cli) -> Result<u8> {
             let options = with_goal_file(&client, goal.as_deref(), options(terms, text)?)?;
             Spec::default().with(&options).validate()?;
             let environment = environment(&options)?;
-            let whom = if upcoming { SetTarget::Upcoming(Some(agent)) } else { SetTarget::Agent(agent) };
+            let whom = if upcoming {
+                SetTarget::Upcoming(Some(agent))
+            } else if agent == "." && client.identity.claim.is_none() {
+                SetTarget::Agent(dot::choose(&client, !printer.json)?)
+            } else {
+                SetTarget::Agent(agent)
+            };
             let goal: GoalView = client.ask(Command::Set { whom, options, environment })?;
             if !(wait && printer.json) {
                 printer.print(&goal, |goal| page::just_set(goal, wait));
@@ -184,6 +201,14 @@ fn run(cli: Cli) -> Result<u8> {
         }
     }
     Ok(0)
+}
+
+/// Starts the service if it is one that runs on demand, and keeps it running for as long as the result is kept.
+fn keep_service_running(client: &Client) -> Result<Option<Answers>> {
+    if !lookout_service::is_on_demand(&client.home) {
+        return Ok(None);
+    }
+    lookout_service::keep_running(client, Duration::ZERO).map(Some)
 }
 
 /// On the command line, `--folder` is relative to the shell's folder.

@@ -1,12 +1,17 @@
 //! `status`, `agents` and `list`, for people.
 
+use std::io::IsTerminal;
+
 use lookout_core::{AgentState, text, units};
 use lookout_protocol::view::{AgentView, GoalView, StatusView};
 use lookout_ui::style::{
-    BAD, CAUTION, FAINT, GOOD, PLAIN, STRONG, cell, field, of_status, optional, paint, relative, table,
+    BAD, CAUTION, FAINT, GOOD, PLAIN, STRONG, cell, field, of_status, optional, paint, relative, table, table_within,
 };
 
+/// Where no terminal says how much room there is.
 const MAX_GOAL_BYTES: usize = 48;
+pub(super) const HOW_TO_SET: &str = "Set one with: lookout set . \"the tests pass\" --check \"cargo test\"";
+pub(super) const WARNINGS_LEGEND: &str = "! has warnings, which `lookout show GOAL` gives.";
 
 pub(super) fn status(status: &StatusView) -> String {
     let mut page = format!(
@@ -18,6 +23,9 @@ pub(super) fn status(status: &StatusView) -> String {
     page += &field("Store", PLAIN, status.store.display());
     if let Some(fault) = &status.fault {
         page += &field("Fault", BAD, format!("nothing can be saved: {fault}"));
+    }
+    if let Some(error) = &status.config_error {
+        page += &field("Config", BAD, format!("the reload was refused, and the old config is in force: {error}"));
     }
     let goals = &status.goals;
     page += &field(
@@ -61,15 +69,20 @@ pub(super) fn agents(agents: &[AgentView]) -> String {
             optional(agent.folder.as_ref()),
         ]
     });
-    table(["AGENT", "NAME", "STATE", "GOAL", "ACTIVE", "LEAD", "FOLDER"], rows)
+    let heads = ["AGENT", "NAME", "STATE", "GOAL", "ACTIVE", "LEAD", "FOLDER"];
+    table_within(terminal_width().unwrap_or(usize::MAX), heads, rows)
 }
 
-pub(super) fn goals(goals: &[GoalView], all: bool) -> String {
+pub(super) fn goals(goals: &[GoalView]) -> String {
     if goals.is_empty() {
-        let which =
-            if all { "No goals yet." } else { "No open goals; `lookout list --all` shows those that have ended." };
-        return format!("{which}\nSet one with: lookout set . \"the tests pass\" --check \"cargo test\"");
+        return format!("No goals yet.\n{HOW_TO_SET}");
     }
+    let has_warnings = goals.iter().any(|goal| !goal.warnings.is_empty());
+    goal_rows(goals) + &if has_warnings { paint(CAUTION, WARNINGS_LEGEND) } else { String::new() }
+}
+
+pub(super) fn goal_rows(goals: &[GoalView]) -> String {
+    let width = terminal_width();
     let rows = goals.iter().map(|goal| {
         let flag = if goal.warnings.is_empty() { "" } else { "!" };
         [
@@ -78,13 +91,18 @@ pub(super) fn goals(goals: &[GoalView], all: bool) -> String {
             cell(of_status(goal.status), format!("{}{flag}", goal.status)),
             cell(PLAIN, format!("{}/{}", goal.budget_used.turns, goal.limits.max_turns)),
             cell(PLAIN, goal.tokens),
-            cell(PLAIN, text::one_line(&goal.done_when, MAX_GOAL_BYTES)),
+            cell(PLAIN, text::one_line(&goal.done_when, width.unwrap_or(MAX_GOAL_BYTES))),
             cell(PLAIN, goal.reason.split(';').next().unwrap_or_default()),
         ]
     });
-    let mut page = table(["GOAL", "AGENT", "STATUS", "TURNS", "TOKENS", "DONE WHEN", "WHY"], rows);
-    if goals.iter().any(|goal| !goal.warnings.is_empty()) {
-        page += &paint(CAUTION, "! has warnings, which `lookout show GOAL` gives.");
+    table_within(width.unwrap_or(usize::MAX), ["GOAL", "AGENT", "STATUS", "TURNS", "TOKENS", "DONE WHEN", "WHY"], rows)
+}
+
+/// `None` for a pipe or a file, which gets whole lines, and for a terminal that does not know its size.
+fn terminal_width() -> Option<usize> {
+    if !std::io::stdout().is_terminal() {
+        return None;
     }
-    page
+    let size = ratatui::crossterm::terminal::window_size().ok()?;
+    Some(size.columns.into()).filter(|&columns| columns > 0)
 }

@@ -228,7 +228,9 @@ impl Work<'_> {
                 self.agents.take_over(&self.session.client.home, &self.place.folder, &self.title(index), id)?;
             let mut attempt = Attempt::begin(&mut self.session, id, None)?;
             let edited = attempt.control(&Command::Edit { goal: name.clone(), options, environment: None });
-            match edited.and_then(|()| attempt.control(&Command::Resume { goal: name.clone(), reset_budget: false })) {
+            let resume =
+                Command::Resume { goal: name.clone(), reset_budget: false, environment: None, refresh_env: false };
+            match edited.and_then(|()| attempt.control(&resume)) {
                 Ok(()) => {
                     announce(&self.agents, id, &format!("{name} carries on with"));
                     match attempt.follow(&self.agents, heading)? {

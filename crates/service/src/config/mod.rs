@@ -41,6 +41,8 @@ pub struct Config {
     /// How long the logs and snapshots of ended goals are kept, and how many bytes of them.
     pub keep_logs_for: Duration,
     pub keep_log_bytes: u64,
+    /// All that the file says, apart from its comments and layout.
+    pub(crate) settings: toml::Table,
 }
 
 /// What is wrong, and where in the file.
@@ -147,14 +149,14 @@ impl Config {
             _ => {}
         }
         Self::parse(&text, path.parent().unwrap_or(path)).map_err(|(span, why)| {
-            let line = text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
+            let line = lookout_core::text::line_number(&text, span.start);
             Error::Usage(format!("{}, line {line}: {why}", path.display()))
         })
     }
 
     fn parse(text: &str, folder: &Path) -> Result<Self, Fault> {
-        let file: File =
-            toml::from_str(text).map_err(|error| (error.span().unwrap_or(0..0), explain(error.message())))?;
+        let malformed = |error: toml::de::Error| (error.span().unwrap_or(0..0), explain(error.message()));
+        let file: File = toml::from_str(text).map_err(malformed)?;
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let scratch = file.check.as_ref().and_then(|check| check.scratch).unwrap_or_default();
         let max_parallel = match file.check.and_then(|check| check.max_parallel) {
@@ -166,6 +168,7 @@ impl Config {
             hosts: hosts::read(file.hosts, folder)?,
             defaults: file.defaults.map(defaults).transpose()?.unwrap_or_default(),
             max_parallel,
+            settings: toml::from_str(text).map_err(malformed)?,
             keep_logs_for: file.logs.keep.map_or(DEFAULT_KEEP_LOGS_FOR, |length| length.0),
             keep_log_bytes: file.logs.max_size.map_or(DEFAULT_KEEP_LOG_BYTES, |size| size.0),
             scratch,

@@ -1,6 +1,7 @@
 //! The SQLite store. A step, and the cursors that it was read up to, are saved in one transaction or not at all.
 
 mod convert;
+mod ended;
 mod examine;
 mod format;
 mod hook;
@@ -33,9 +34,12 @@ pub(crate) use self::{migrations::remove_old_backups, snapshots::RestoreMark};
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 /// The same once the service runs, when every command waits too. A save that fails is tried again.
 const BUSY_TIMEOUT_IN_STEP: Duration = Duration::from_millis(200);
-const CACHED_STATEMENTS: usize = 32;
+const CACHED_STATEMENTS: usize = 64;
 /// A goal's older rounds are deleted, as their logs are.
 const KEPT_ROUNDS: u64 = 100;
+/// Not `INSERT OR REPLACE`, which would pass by the triggers that count the endings.
+const SAVE_GOAL: &str = "INSERT INTO goals VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT (id) DO UPDATE
+    SET agent = ?2, name = ?3, lead = ?4, folder = ?5, open = ?6, json = ?7, ending = ?8, updated_at = ?9";
 
 /// What is wrong with the store, and what to do about it.
 #[derive(Debug, thiserror::Error)]
@@ -228,9 +232,14 @@ impl Store {
             let mut erased_secrets = false;
             for goal in &step.goals {
                 let [agent, lead] = [&goal.agent, &goal.lead].map(|id| id.as_ref().map(lookout_core::AgentId::as_str));
-                let values =
-                    params![goal.id.0, agent, goal.name, lead, goal.folder, goal.status().is_open(), encode(goal)?];
-                run("INSERT OR REPLACE INTO goals VALUES (?, ?, ?, ?, ?, ?, ?)", values)?;
+                let is_open = goal.status().is_open();
+                let ending = if is_open { None } else { Some(goal.status().to_string()) };
+                let updated_at = goal.updated_at.as_millis().cast_signed();
+                let json = encode(goal)?;
+                run(
+                    SAVE_GOAL,
+                    params![goal.id.0, agent, goal.name, lead, goal.folder, is_open, json, ending, updated_at],
+                )?;
                 if goal.status().is_final() {
                     run("DELETE FROM baselines WHERE goal = ?", params![goal.id.0])?;
                     erased_secrets |= run("DELETE FROM environments WHERE goal = ?", params![goal.id.0])? > 0;

@@ -3,9 +3,7 @@
 //! A record that cannot be read affects only itself: a listing logs it and goes on, and a query for that very record
 //! fails.
 
-use lookout_core::{
-    Agent, AgentId, Goal, GoalId, HistoryEntry, Meta, StoredState, Time, TurnRow, environment::Environment,
-};
+use lookout_core::{Agent, AgentId, Goal, GoalId, HistoryEntry, Meta, StoredState, TurnRow, environment::Environment};
 use lookout_evidence::Baseline;
 use lookout_hosts::Cursors;
 use rusqlite::{Params, Row, params, types::ValueRef};
@@ -96,7 +94,7 @@ impl Store {
         Ok(StoredState {
             meta: self.meta()?,
             agents: self.agents("SELECT id, json FROM agents", [])?,
-            goals: self.goals(false)?,
+            goals: self.readable("SELECT 'g' || id, json FROM goals WHERE open ORDER BY id", [])?,
             outbox: self.readable("SELECT id, json FROM outbox ORDER BY sequence", [])?,
         })
     }
@@ -127,32 +125,9 @@ impl Store {
         Ok(self.readable(sql, [agent.as_str()])?.pop())
     }
 
-    pub(crate) fn goals(&self, ended_too: bool) -> Result<Vec<Goal>, StoreError> {
-        let sql = if ended_too {
-            "SELECT 'g' || id, json FROM goals ORDER BY id"
-        } else {
-            "SELECT 'g' || id, json FROM goals WHERE open ORDER BY id"
-        };
-        self.readable(sql, [])
-    }
-
-    pub(crate) fn count_ended_goals(&self) -> Result<u32, StoreError> {
-        Ok(self.rows("SELECT count(*) FROM goals WHERE NOT open", [], |row| Ok(row.get(0)?))?.pop().unwrap_or(0))
-    }
-
-    /// Open goals first, and of each kind the newest first.
-    pub(crate) fn foremost_goals(&self, most: u32) -> Result<Vec<Goal>, StoreError> {
-        let sql =
-            "SELECT 'g' || id, json FROM goals WHERE id IN (SELECT id FROM goals ORDER BY open DESC, id DESC LIMIT ?)
-            ORDER BY open DESC, id DESC";
-        self.readable(sql, [most])
-    }
-
-    /// The goals that are open or have changed since then, newest first.
-    pub(crate) fn recent_goals(&self, since: Time, most: u32) -> Result<Vec<Goal>, StoreError> {
-        let sql = "SELECT 'g' || id, json FROM goals WHERE open OR iif(json_valid(json), json ->> 'updated_at', 0) >= ?
-            ORDER BY id DESC LIMIT ?";
-        self.readable(sql, params![since.as_millis().cast_signed(), most])
+    /// For a listing, which leaves out a goal that cannot be read.
+    pub(crate) fn readable_goal(&self, id: GoalId) -> Result<Option<Goal>, StoreError> {
+        Ok(self.readable("SELECT 'g' || id, json FROM goals WHERE id = ?", [id.0])?.pop())
     }
 
     pub(crate) fn history(&self, after: i64, most: u32) -> Result<Vec<(i64, HistoryEntry)>, StoreError> {
@@ -172,7 +147,12 @@ impl Store {
     }
 
     pub(crate) fn turns(&self, goal: GoalId) -> Result<Vec<TurnRow>, StoreError> {
-        self.readable("SELECT 'g' || goal || '/' || number, json FROM turns WHERE goal = ? ORDER BY number", [goal.0])
+        self.turns_from(goal, 0)
+    }
+
+    pub(crate) fn turns_from(&self, goal: GoalId, first: u32) -> Result<Vec<TurnRow>, StoreError> {
+        let sql = "SELECT 'g' || goal || '/' || number, json FROM turns WHERE goal = ? AND number >= ? ORDER BY number";
+        self.readable(sql, [goal.0, first])
     }
 
     pub(crate) fn environment(&self, goal: GoalId) -> Result<Option<Environment>, StoreError> {

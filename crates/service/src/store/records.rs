@@ -190,7 +190,9 @@ record_struct!(RuleStateRecord for RuleState {
     has_said_not_yet: bool,
     refuted: Option<RefutedRecord>,
     missed_variables: Vec<String>,
+    denial: Option<DenialRecord>,
 });
+record_enum!(DenialRecord for Denial { Network, Write });
 record_struct!(SpellRecord for Spell { began: u64, failures: u32, person_was_told: bool });
 record_struct!(OwnJobRecord for OwnJob { began: u64, waits: u32, wake_at: Option<u64>, result: Option<u64> });
 record_struct!(RefutedRecord for Refuted { fingerprint: u64, turns: u64, reason: String, remarks: RemarksRecord });

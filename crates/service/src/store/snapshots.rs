@@ -46,7 +46,7 @@ impl Store {
     /// Oldest first.
     pub(crate) fn goals_with_snapshots(&self) -> Result<Vec<GoalId>, StoreError> {
         let sql = "SELECT goal FROM snapshots UNION SELECT goal FROM restores ORDER BY goal";
-        self.rows(sql, [], |row| Ok(GoalId(row.get(0)?)))
+        self.goal_ids(sql, [])
     }
 
     /// The goal's snapshots other than those of its start, its best and last turns and its present files. Oldest first.

@@ -26,8 +26,8 @@ impl Toml {
         let byte_order_mark = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { "" };
         let text = &text[byte_order_mark.len()..];
         let document = Document::parse(text.to_owned()).map_err(|error| {
-            let before = text.bytes().take(error.span().map_or(0, |span| span.start));
-            format!("line {}: {}", before.filter(|&byte| byte == b'\n').count() + 1, error.message().trim())
+            let line = lookout_core::text::line_number(text, error.span().map_or(0, |span| span.start));
+            format!("line {line}: {}", error.message().trim())
         })?;
         Ok(Self { byte_order_mark, document })
     }

@@ -1,23 +1,33 @@
 //! Draws the board. Nothing is told by colour alone.
 
 use lookout_core::{Status, text, units};
-use lookout_protocol::view::{GoalView, TurnView};
-use lookout_ui::{page, results::Plotted};
+use lookout_protocol::{
+    Error,
+    view::{GoalView, TurnView},
+};
+use lookout_ui::{page, results::Plotted, style::cut};
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
     style::{Color, Style, Stylize},
     text::{Line, Span},
-    widgets::{Block, Borders, Paragraph, Row, Table, Wrap},
+    widgets::{Block, Borders, Paragraph, Row, Table, TableState, Wrap},
 };
 
-use super::Board;
+use super::{Board, Mode, detail::Detail, keys};
 
 const BAR_CELLS: usize = 8;
 const STRIP_TURNS: usize = 10;
 const CHART_TURNS: usize = 30;
 const MAX_TEXT_BYTES: usize = 400;
-const KEYS: &str = "↑↓ select   p pause   r resume   c clear   q quit";
+const STATUS_CELLS: usize = 8;
+/// The bar, and the name of its budget.
+const BUDGET_CELLS: usize = BAR_CELLS + 7;
+/// One between any two columns.
+const GAPS: usize = 7;
+/// With less room than this for it and the goal's text, the folder is shown only for the selected goal.
+const ROOM_FOR_FOLDER: usize = 40;
+const SELECTION_MARK: &str = "> ";
 
 fn safe(text: &str) -> String {
     text::one_line(text, MAX_TEXT_BYTES)
@@ -41,55 +51,111 @@ fn of_status(status: Status) -> Style {
     }
 }
 
-pub(super) fn board(frame: &mut Frame<'_>, board: &mut Board) {
-    let rows = (board.goals.len() as u16 + 1).min(frame.area().height / 2);
-    let heights = [Constraint::Length(1), Constraint::Length(rows), Constraint::Fill(1), Constraint::Length(1)];
-    let [head, list, detail, foot] = Layout::vertical(heights).areas(frame.area());
-    let count = |wanted: fn(Status) -> bool| board.goals.iter().filter(|goal| wanted(goal.status)).count();
-    let summary = match board.service_is_away {
-        true => "  the service is not running; this is how things last stood".into(),
-        false => format!(
-            "  {} open, {} met, {} ended otherwise",
-            count(Status::is_open),
-            count(|status| status == Status::Met),
-            count(|status| !status.is_open() && status != Status::Met)
-        ),
-    };
-    frame.render_widget(Line::from(vec!["lookout".bold(), summary.into()]), head);
-    let widths = [5, 14, 8, 6, BAR_CELLS as u16 + 7, STRIP_TURNS as u16]
-        .map(Constraint::Length)
-        .into_iter()
-        .chain([Constraint::Fill(1)]);
-    let heads = Row::new(["GOAL", "AGENT", "STATUS", "TURNS", "FULLEST BUDGET", "CHECKS", "DONE WHEN"]).dim();
-    let table = Table::new(board.goals.iter().map(row), widths)
-        .header(heads)
-        .highlight_symbol("> ")
-        .row_highlight_style(Style::new().bold());
-    frame.render_stateful_widget(table, list, &mut board.table);
-    match board.goals.get(board.position()) {
-        Some(goal) => selected(frame, detail, goal, &board.output),
-        None => frame.render_widget("No goals yet. Set one with `lookout set`.", detail),
-    }
-    let question = board.clearing.map(|id| format!("Clear {id} for good? y clears it, and any other key keeps it."));
-    let notice = question.or(board.notice.as_deref().map(safe));
-    frame.render_widget(
-        notice.map_or(Line::from(KEYS).dim(), |notice| Line::styled(notice, coloured(Color::Yellow))),
-        foot,
-    );
+/// The list takes half of the screen, with its heading.
+pub(super) fn rows_per_page(height: u16) -> usize {
+    usize::from(height / 2).saturating_sub(1).max(1)
 }
 
-fn row(goal: &GoalView) -> Row<'static> {
-    let agent = goal.name.as_deref().or(goal.agent.as_ref().map(lookout_core::AgentId::as_str)).unwrap_or("(upcoming)");
-    let flag = if goal.warnings.is_empty() { "" } else { "!" };
-    Row::new([
-        Line::from(goal.id.to_string()),
-        Line::from(safe(agent)),
-        Line::styled(format!("{}{flag}", goal.status), of_status(goal.status)),
-        Line::from(format!("{}/{}", goal.budget_used.turns, goal.limits.max_turns)),
-        bar(goal),
-        strip(goal),
-        Line::from(safe(&goal.done_when)),
-    ])
+pub(super) fn board(frame: &mut Frame<'_>, board: &Board) {
+    let rows = board.overview.order.len().min(board.rows_per_page) as u16 + 1;
+    let heights = [Constraint::Length(1), Constraint::Length(rows), Constraint::Fill(1), Constraint::Length(1)];
+    let [head, list, detail, foot] = Layout::vertical(heights).areas(frame.area());
+    frame.render_widget(Line::from(vec!["lookout  ".bold(), summary(board).into()]), head);
+    if board.mode == Mode::ShowingHelp {
+        return frame.render_widget(Paragraph::new(keys::HELP), list.union(foot));
+    }
+    goal_list(frame, list, board);
+    match board.selected_goal() {
+        Some(goal) => selected(frame, detail, goal, &board.detail),
+        None if board.filter.is_empty() => frame.render_widget("No goals yet. Set one with `lookout set`.", detail),
+        None => frame.render_widget("No goal on the board fits the filter. Esc drops it.", detail),
+    }
+    frame.render_widget(footer(board), foot);
+}
+
+/// The counts of all goals in the store, whatever the board has room for.
+fn summary(board: &Board) -> String {
+    match &board.trouble {
+        Some(Error::Unavailable(_)) => return "the service is not running; this is how things last stood".into(),
+        Some(error) => return safe(&error.to_string()),
+        None => {}
+    }
+    let counts = &board.overview.counts;
+    let open: u32 = counts.iter().filter(|(status, _)| status.is_open()).map(|(_, goals)| goals).sum();
+    let mut parts = vec![format!("{open} open")];
+    for ending in Status::ALL.into_iter().filter(|status| !status.is_open()) {
+        let counted = counts.iter().find(|(status, goals)| *status == ending && *goals > 0);
+        parts.extend(counted.map(|(_, goals)| format!("{goals} {ending}")));
+    }
+    match board.overview.needing_person {
+        0 => parts.join(", "),
+        1 => format!("1 needs you; {}", parts.join(", ")),
+        urgent => format!("{urgent} need you; {}", parts.join(", ")),
+    }
+}
+
+fn footer(board: &Board) -> Line<'static> {
+    let rows = board.overview.order.len();
+    let place = format!("{}/{rows}", rows.min(board.position() + 1));
+    let message = match (board.mode, &board.notice) {
+        (Mode::Clearing(id), _) => format!("Clear {id} for good? y clears it, and any other key keeps it."),
+        (Mode::TypingFilter, _) => format!("Filter: {}_   Enter keeps it, Esc drops it", safe(&board.filter)),
+        (_, Some(notice)) => safe(notice),
+        _ if !board.filter.is_empty() => {
+            format!("{place} with \"{}\"; Esc drops the filter  ? help", safe(&board.filter))
+        }
+        _ => return Line::from(format!("{place}  {}", keys::IN_BRIEF)).dim(),
+    };
+    Line::styled(message, coloured(Color::Yellow))
+}
+
+fn agent_name(goal: &GoalView) -> String {
+    safe(goal.name.as_deref().or(goal.agent.as_ref().map(lookout_core::AgentId::as_str)).unwrap_or("(upcoming)"))
+}
+
+fn turns(goal: &GoalView) -> String {
+    format!("{}/{}", goal.budget_used.turns, goal.limits.max_turns)
+}
+
+fn folder(goal: &GoalView) -> String {
+    safe(goal.folder.as_deref().unwrap_or("-"))
+}
+
+/// The agent, the folder and the goal's text share what room the other columns leave.
+fn goal_list(frame: &mut Frame<'_>, area: Rect, board: &Board) {
+    let goals = &board.overview.goals;
+    let widest = |head: &str, text: fn(&GoalView) -> String| {
+        goals.iter().map(|goal| Line::from(text(goal)).width()).fold(head.len(), usize::max)
+    };
+    let (id, turns_width) = (widest("GOAL", |goal| format!("{} *", goal.id)), widest("TURNS", turns));
+    let fixed = SELECTION_MARK.len() + id + STATUS_CELLS + turns_width + BUDGET_CELLS + STRIP_TURNS + GAPS;
+    let spare = usize::from(area.width).saturating_sub(fixed);
+    let agent = widest("AGENT", agent_name).min(spare / 2);
+    let place = if spare - agent < ROOM_FOR_FOLDER { 0 } else { widest("FOLDER", folder).min((spare - agent) / 2) };
+    let widths = [id, agent, STATUS_CELLS, turns_width, BUDGET_CELLS, STRIP_TURNS, place];
+    let widths = widths.map(|width| Constraint::Length(width as u16)).into_iter().chain([Constraint::Fill(1)]);
+
+    let row = |(index, goal): (usize, &GoalView)| {
+        let urgent = if board.first_row + index < board.overview.needing_person { " *" } else { "" };
+        let warned = if goal.warnings.is_empty() { "" } else { "!" };
+        Row::new([
+            Line::from(format!("{}{urgent}", goal.id)),
+            Line::from(cut(&agent_name(goal), agent)),
+            Line::styled(format!("{}{warned}", goal.status), of_status(goal.status)),
+            Line::from(turns(goal)),
+            bar(goal),
+            strip(goal),
+            Line::from(cut(&folder(goal), place)),
+            Line::from(safe(&goal.done_when)),
+        ])
+    };
+    let heads = Row::new(["GOAL", "AGENT", "STATUS", "TURNS", "FULLEST BUDGET", "CHECKS", "FOLDER", "DONE WHEN"]).dim();
+    let table = Table::new(goals.iter().enumerate().map(row), widths)
+        .header(heads)
+        .highlight_symbol(SELECTION_MARK)
+        .row_highlight_style(Style::new().bold());
+    let selected = goals.iter().position(|goal| Some(goal.id) == board.selected);
+    frame.render_stateful_widget(table, area, &mut TableState::new().with_selected(selected));
 }
 
 /// The failing tests or the score over the latest turns, and their latest value. Without those, how each check ended.
@@ -136,13 +202,14 @@ fn mark(turn: &TurnView, goal: &GoalView) -> Span<'static> {
     }
 }
 
-fn selected(frame: &mut Frame<'_>, area: Rect, goal: &GoalView, output: &str) {
+fn selected(frame: &mut Frame<'_>, area: Rect, goal: &GoalView, detail: &Detail) {
     let block = Block::new().borders(Borders::TOP).title(format!(" {}: {} ", goal.id, safe(&goal.done_when)));
     let mut lines = vec![
         Line::from(vec![
             Span::styled(goal.status.to_string(), of_status(goal.status)),
             format!(": {}", safe(&goal.reason)).into(),
         ]),
+        Line::from(format!("{} in {}", agent_name(goal), folder(goal))),
         Line::from(page::used(goal)),
     ];
     if let Some(plotted) = Plotted::of(goal) {
@@ -160,9 +227,17 @@ fn selected(frame: &mut Frame<'_>, area: Rect, goal: &GoalView, output: &str) {
     frame.render_widget(Paragraph::new(lines).wrap(Wrap { trim: true }).block(block), facts);
     let took =
         goal.last_check.as_ref().map(|check| format!(", last run {}", units::duration(check.took))).unwrap_or_default();
-    let block =
-        Block::new().borders(Borders::TOP).border_style(Style::new().dim()).title(format!(" check output{took} "));
-    let output: Vec<&str> = output.lines().collect();
-    let shown = output[output.len().saturating_sub(block.inner(log).height.into())..].join("\n");
-    frame.render_widget(Paragraph::new(shown).block(block), log);
+    let title = if detail.shows_diff {
+        " diff from the start (J and K scroll) ".into()
+    } else {
+        format!(" check output{took} ")
+    };
+    let block = Block::new().borders(Borders::TOP).border_style(Style::new().dim()).title(title);
+    let styled = |line: &str| match line.chars().next() {
+        Some('+') if detail.shows_diff => Line::styled(line.to_owned(), coloured(Color::Green)),
+        Some('-') if detail.shows_diff => Line::styled(line.to_owned(), coloured(Color::Red)),
+        _ => Line::from(line.to_owned()),
+    };
+    let lines: Vec<Line<'_>> = detail.visible(block.inner(log).height.into()).into_iter().map(styled).collect();
+    frame.render_widget(Paragraph::new(lines).block(block), log);
 }

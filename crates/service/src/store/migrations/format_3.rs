@@ -1,4 +1,6 @@
 //! Format 3 keeps the evidence of each turn. An older goal has none: no snapshots, no test results and no score.
+//!
+//! It also has the columns, indexes and counts with which no command has to read the whole history.
 
 use serde_json::{Value, json};
 
@@ -11,6 +13,35 @@ pub(super) const SQL: &str = "
     );
     CREATE TABLE runs (key TEXT PRIMARY KEY, json TEXT NOT NULL);
     CREATE INDEX restores_by_goal ON restores (goal, sequence);
+
+    ALTER TABLE goals ADD COLUMN ending TEXT;
+    ALTER TABLE goals ADD COLUMN updated_at INTEGER NOT NULL DEFAULT 0;
+    UPDATE goals SET
+        updated_at = coalesce(json ->> '$.updated_at', 0),
+        ending = coalesce(
+            json ->> '$.phase.ended.status',
+            (SELECT key FROM json_each(goals.json, '$.phase.ended.ending') WHERE key IS NOT NULL),
+            json ->> '$.phase.ended.ending'
+        )
+        WHERE json_valid(json);
+    CREATE INDEX ended_goals_by_ending ON goals (ending) WHERE NOT open;
+    CREATE INDEX ended_goals_by_time ON goals (updated_at) WHERE NOT open;
+    CREATE INDEX ended_goals_by_lead ON goals (lead) WHERE NOT open;
+    CREATE INDEX failed_goals ON goals (updated_at) WHERE ending IN ('blocked', 'stuck', 'limited', 'broken');
+
+    CREATE TABLE endings (ending TEXT PRIMARY KEY, goals INTEGER NOT NULL) WITHOUT ROWID;
+    INSERT INTO endings VALUES ('met', 0), ('blocked', 0), ('stuck', 0), ('limited', 0), ('broken', 0), ('cleared', 0);
+    UPDATE endings SET goals = (SELECT count(*) FROM goals WHERE NOT open AND goals.ending = endings.ending);
+    CREATE TRIGGER count_new_goal AFTER INSERT ON goals WHEN new.ending IS NOT NULL BEGIN
+        UPDATE endings SET goals = goals + 1 WHERE ending = new.ending;
+    END;
+    CREATE TRIGGER count_changed_goal AFTER UPDATE OF ending ON goals WHEN old.ending IS NOT new.ending BEGIN
+        UPDATE endings SET goals = goals - 1 WHERE ending = old.ending;
+        UPDATE endings SET goals = goals + 1 WHERE ending = new.ending;
+    END;
+    CREATE TRIGGER count_deleted_goal AFTER DELETE ON goals BEGIN
+        UPDATE endings SET goals = goals - 1 WHERE ending = old.ending;
+    END;
 ";
 
 pub(super) fn rewrite(table: &str, row: &mut Value) -> Option<()> {
@@ -53,7 +84,7 @@ fn goal(goal: &mut Value) -> Option<()> {
 
     let rules = goal.get_mut("rules")?;
     // Whether its check has said "not yet" does not matter: with no snapshot of the start, nothing is repeated.
-    add(rules, json!({"has_said_not_yet": false, "refuted": null, "missed_variables": []}))?;
+    add(rules, json!({"has_said_not_yet": false, "refuted": null, "missed_variables": [], "denial": null}))?;
     let failures = take(rules, "usage_limits_in_a_row")?;
     let usage_limit = if failures.as_u64()? == 0 {
         Value::Null
