@@ -1,5 +1,8 @@
 //! Keeps the manual true to the binary.
 
+mod links;
+mod tutorial;
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -14,16 +17,56 @@ fn root() -> &'static Path {
 }
 
 fn pages() -> Vec<PathBuf> {
-    let files = ["docs", "docs/hosts"].into_iter().flat_map(|folder| fs::read_dir(root().join(folder)).unwrap());
-    let pages = files.map(|file| file.unwrap().path()).filter(|path| path.extension().is_some_and(|kind| kind == "md"));
-    pages.chain([root().join("README.md")]).collect()
+    let mut pages = ["README.md", "CONTRIBUTING.md", "tests/fixtures/README.md"].map(|page| root().join(page)).to_vec();
+    let mut folders = vec![root().join("docs")];
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder).unwrap() {
+            let path = entry.unwrap().path();
+            if path.is_dir() {
+                folders.push(path);
+            } else if path.extension().is_some_and(|kind| kind == "md") {
+                pages.push(path);
+            }
+        }
+    }
+    pages
+}
+
+/// A Markdown page, split into its fenced code blocks and the rest.
+struct Page {
+    prose: String,
+    blocks: Vec<Block>,
+}
+
+struct Block {
+    /// All that follows the opening fence, such as `sh`.
+    language: String,
+    text: String,
+}
+
+impl Page {
+    fn read(path: &Path) -> Self {
+        let mut page = Self { prose: String::new(), blocks: Vec::new() };
+        let text = fs::read_to_string(path).unwrap();
+        let mut lines = text.lines();
+        while let Some(line) = lines.next() {
+            if !line.starts_with("```") {
+                page.prose += &format!("{line}\n");
+                continue;
+            }
+            // A block with a longer fence may hold shorter ones.
+            let language = line.trim_start_matches('`');
+            let fence = line.strip_suffix(language).unwrap();
+            let text = lines.by_ref().take_while(|line| *line != fence).flat_map(|line| [line, "\n"]).collect();
+            page.blocks.push(Block { language: language.into(), text });
+        }
+        page
+    }
 }
 
 fn blocks(language: &str) -> Vec<String> {
-    let of_page = |page| {
-        read(page).split("```").filter_map(|block| block.strip_prefix(language).map(String::from)).collect::<Vec<_>>()
-    };
-    let blocks: Vec<String> = pages().into_iter().flat_map(of_page).collect();
+    let all = pages().into_iter().flat_map(|page| Page::read(&page).blocks);
+    let blocks: Vec<String> = all.filter(|block| block.language == language).map(|block| block.text).collect();
     assert!(!blocks.is_empty());
     blocks
 }
@@ -58,7 +101,7 @@ fn the_reference_has_every_command_flag_and_field() {
 fn every_config_example_is_accepted() {
     let scratch = Scratch::default();
     let lookout = Lookout::new(&scratch, "");
-    for example in blocks("toml\n") {
+    for example in blocks("toml") {
         write(lookout.home.join("config.toml"), &example);
         // This reads the config and starts none of its hosts or commands.
         let outcome = lookout.run(&["setup", "pi", "--dry-run"]);
@@ -70,7 +113,7 @@ fn every_config_example_is_accepted() {
 fn every_example_of_set_is_accepted() {
     let scratch = Scratch::default();
     let lookout = Lookout::new(&scratch, "");
-    let examples = [blocks("sh\n"), blocks("console\n")].concat().join("\n");
+    let examples = [blocks("sh"), blocks("console")].concat().join("\n");
     let sets: Vec<&str> =
         examples.lines().filter_map(|line| line.trim_start_matches("$ ").strip_prefix("lookout set ")).collect();
     assert!(!sets.is_empty());
@@ -81,20 +124,9 @@ fn every_example_of_set_is_accepted() {
 }
 
 #[test]
-fn every_link_leads_to_a_file() {
-    for page in pages() {
-        let text = read(&page);
-        let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
-        for target in targets.filter(|target| !target.starts_with("http")) {
-            assert!(page.with_file_name(target).exists(), "{} links to {target}", page.display());
-        }
-    }
-}
-
-#[test]
 fn the_recipe_for_ci_waits_while_no_check_is_reported() {
     let scratch = Scratch::default();
-    let recipes = blocks("sh\n");
+    let recipes = blocks("sh");
     let recipe = recipes.iter().find(|block| block.contains("gh pr checks")).unwrap();
     let check = recipe.split('\'').nth(1).unwrap();
     for (says, code, expected) in [("no checks reported on the branch", 1, 8), ("test fail", 1, 1), ("test pass", 0, 0)]
