@@ -2,11 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-use crate::{
-    Cancel, Ending, Error, SHELL, limits, program,
-    runner::{self, Purpose, Session},
-    wire::{Order, Refusal},
-};
+use crate::{Cancel, Ending, Error, SHELL, program, runner, wire::Order};
 
 /// Its caller decides when it has run for long enough.
 const NO_DEADLINE: Duration = Duration::from_hours(365 * 24);
@@ -42,24 +38,9 @@ impl Kept {
 
     /// `on_output` gets its standard output.
     pub fn run(self, cancel: &Cancel, on_output: &mut dyn FnMut(&[u8])) -> Result<Stopped, Error> {
-        let order = Order {
-            program: self.program,
-            arguments: self.arguments,
-            folder: self.folder,
-            env: Some(self.env),
-            stdin: self.stdin,
-            timeout: NO_DEADLINE,
-            lock: None,
-            private_tmp: None,
-            isolation: None,
-            open_files: limits::usual_open_files(),
-            gives_way: false,
-        };
-        let finished = Session::start(self.tag.as_deref(), Purpose::Feed)?.follow(&order, cancel, on_output)?.map_err(
-            |(Refusal::Isolation(why) | Refusal::Sandbox(why) | Refusal::Spawn(why) | Refusal::System(why))| {
-                Error::System(why)
-            },
-        )?;
+        let plain = Order::plain(self.program, self.arguments, self.folder, NO_DEADLINE);
+        let order = Order { env: Some(self.env), stdin: self.stdin, ..plain };
+        let finished = runner::run_plain(&order, self.tag.as_deref(), cancel, on_output)?;
         let description = runner::with_last_words(runner::describe(finished.ending, NO_DEADLINE), &finished.stderr);
         Ok(Stopped { ending: finished.ending, description })
     }

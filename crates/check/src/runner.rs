@@ -148,29 +148,30 @@ fn require_folder(folder: &Path) -> Result<(), Error> {
 
 /// Runs a command that a person configured, with this process's environment. Gives its output, or one line on why not.
 pub fn feed(script: &str, stdin: Vec<u8>, timeout: Duration, cancel: &Cancel) -> Result<String, String> {
-    let order = Order {
-        program: SHELL.into(),
-        arguments: vec!["-c".into(), script.into()],
-        folder: std::env::current_dir().unwrap_or_else(|_| "/".into()),
-        env: None,
-        stdin: Some(stdin),
-        timeout,
-        lock: None,
-        private_tmp: None,
-        isolation: None,
-        open_files: limits::usual_open_files(),
-        gives_way: false,
-    };
+    let folder = std::env::current_dir().unwrap_or_else(|_| "/".into());
+    let plain = Order::plain(SHELL.into(), vec!["-c".into(), script.into()], folder, timeout);
+    let order = Order { stdin: Some(stdin), ..plain };
     let mut output = Tail::<MAX_FED_OUTPUT_BYTES>(Vec::new());
-    let finished = Session::start(None, Purpose::Feed)
-        .and_then(|session| session.follow(&order, cancel, &mut |bytes| output.push(bytes)))
-        .map_err(|error| error.to_string())?
-        .map_err(|(Refusal::Isolation(why) | Refusal::Sandbox(why) | Refusal::Spawn(why) | Refusal::System(why))| {
-            why
-        })?;
+    let finished =
+        run_plain(&order, None, cancel, &mut |bytes| output.push(bytes)).map_err(|error| error.to_string())?;
     match finished.ending {
         Ending::Exited(0) => Ok(output.text()),
         ending => Err(with_last_words(format!("the command {}", describe(ending, timeout)), &finished.stderr)),
+    }
+}
+
+/// Runs an [`Order::plain`] to its end. `on_output` gets its standard output.
+pub(crate) fn run_plain(
+    order: &Order,
+    tag: Option<&str>,
+    cancel: &Cancel,
+    on_output: &mut dyn FnMut(&[u8]),
+) -> Result<Finished, Error> {
+    match Session::start(tag, Purpose::Feed)?.follow(order, cancel, on_output)? {
+        Ok(finished) => Ok(finished),
+        Err(Refusal::Isolation(why) | Refusal::Sandbox(why) | Refusal::Spawn(why) | Refusal::System(why)) => {
+            Err(Error::System(why))
+        }
     }
 }
 
@@ -196,13 +197,13 @@ pub(crate) fn with_last_words(what: String, said: &str) -> String {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
+enum Purpose {
     Job,
     Feed,
 }
 
 /// A running keeper and the channels to it.
-pub(crate) struct Session {
+struct Session {
     keeper: Keeper,
     socket: UnixStream,
     stdout: Option<PipeReader>,
@@ -212,7 +213,7 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) fn start(tag: Option<&str>, purpose: Purpose) -> Result<Self, Error> {
+    fn start(tag: Option<&str>, purpose: Purpose) -> Result<Self, Error> {
         let start = || {
             let (socket, keeper_socket) = UnixStream::pair()?;
             let (stdout, stdout_writer) = io::pipe()?;
@@ -239,7 +240,7 @@ impl Session {
         start().map_err(Error::failed_to("start a keeper process"))
     }
 
-    pub(crate) fn follow(
+    fn follow(
         mut self,
         order: &Order,
         cancel: &Cancel,

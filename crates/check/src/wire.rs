@@ -12,7 +12,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Ending, Isolation};
+use crate::{Ending, Isolation, limits};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Order {
@@ -31,6 +31,25 @@ pub(crate) struct Order {
     pub(crate) open_files: Option<u64>,
     /// Asks for a lower priority.
     pub(crate) gives_way: bool,
+}
+
+impl Order {
+    /// For a program of the person's own choosing: no sandbox, no lock, and the caller's priority and environment.
+    pub(crate) fn plain(program: String, arguments: Vec<String>, folder: PathBuf, timeout: Duration) -> Self {
+        Self {
+            program,
+            arguments,
+            folder,
+            env: None,
+            stdin: None,
+            timeout,
+            lock: None,
+            private_tmp: None,
+            isolation: None,
+            open_files: limits::usual_open_files(),
+            gives_way: false,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
