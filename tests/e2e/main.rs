@@ -17,6 +17,7 @@ mod jsonl;
 mod judge;
 mod kills;
 mod machine;
+mod macos;
 mod manual;
 mod news;
 mod old_stores;

@@ -1,10 +1,13 @@
 //! The keeper: a process that starts one command and outlives everything that the command starts.
 //!
-//! As a subreaper it inherits each descendant whose parent exits, so having no child means having no descendant.
+//! On Linux it is a subreaper: it inherits each descendant whose parent exits, so having no child means having no
+//! descendant. On macOS it has to search for them.
+//!
 //! Its standard input is the socket to its caller. The command inherits the other two streams.
 
 use std::{
     collections::HashSet,
+    ffi::{OsStr, OsString},
     fs::{File, TryLockError},
     io::{self, BufRead, BufReader, Read, Write},
     os::{
@@ -130,15 +133,21 @@ fn lock(path: &Path, socket: &UnixStream, patience: Duration) -> io::Result<Opti
 }
 
 fn spawn(order: &Order) -> Result<Child, Refusal> {
-    let mut command = Command::new(&order.program);
-    command.args(&order.arguments).current_dir(&order.folder).process_group(0);
-    command.stdin(if order.stdin.is_some() { Stdio::piped() } else { Stdio::null() });
-    if let Some(env) = &order.env {
-        command.env_clear().envs(env);
-    }
+    // A launcher is a program, with its arguments, that confines the command line that follows them.
+    let start = |launcher: &[OsString]| {
+        let words: Vec<&OsStr> = launcher.iter().map(OsString::as_os_str).chain([order.program.as_ref()]).collect();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).args(&order.arguments).current_dir(&order.folder).process_group(0);
+        command.stdin(if order.stdin.is_some() { Stdio::piped() } else { Stdio::null() });
+        if let Some(env) = &order.env {
+            command.env_clear().envs(env);
+        }
+        platform::mark(&mut command);
+        command.spawn()
+    };
     let spawned = match &order.private_tmp {
-        Some(tmp) => platform::confined(&[&order.folder, tmp], || command.spawn()).map_err(Refusal::Sandbox)?,
-        None => command.spawn(),
+        Some(tmp) => platform::confined(&order.folder, tmp, start).map_err(Refusal::Sandbox)?,
+        None => start(&[]),
     };
     spawned.map_err(|error| Refusal::Spawn(format!("cannot run {}: {error}", order.program)))
 }
@@ -164,6 +173,10 @@ fn start_threads(
     thread::Builder::new().spawn(move || {
         let _ = io::copy(&mut socket, &mut io::sink());
         let _ = wake.send(Wake::CallerLeft);
+    })?;
+    let wake = sender.clone();
+    platform::on_exit(Pid::from_raw(shell.id().cast_signed()), move || {
+        let _ = wake.send(Wake::Signal(Signal::SIGCHLD));
     })?;
     if let Some((mut pipe, input)) = shell.stdin.take().zip(input) {
         // A command is free not to read its input.

@@ -16,7 +16,7 @@ mod log;
 mod orphans;
 mod pipes;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod platform;
 mod private_folder;
 mod program;
@@ -28,6 +28,17 @@ mod threads;
 mod wire;
 mod wrapper;
 
+/// The parts of the code for macOS that call nothing of macOS, so that Linux can run their tests.
+#[cfg(all(test, target_os = "linux"))]
+mod macos {
+    mod launch;
+    mod seatbelt;
+    mod strays;
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+compile_error!("lookout runs on Linux and macOS only");
+
 pub use cancel::Cancel;
 pub use job::{Ending, Error, Finished, Isolation, Job, Overlay, Pipes, Sandbox, Wrapper};
 pub use keeper::{KEEPER_ARG, keeper_main};
@@ -36,7 +47,7 @@ pub use limits::raise_open_file_limit;
 pub use lines::Lines;
 pub use log::Log;
 pub use orphans::{adopt_orphans, descends_from_check};
-pub use platform::{SLEEP_INHIBITOR, workspace_sandbox_available};
+pub use platform::{SANDBOX_ADVICE, SLEEP_INHIBITOR, program_of, workspace_sandbox_available};
 pub use private_folder::PrivateFolder;
 pub use runner::{Standby, feed};
 pub use shortage::Shortage;
@@ -44,3 +55,5 @@ pub use threads::{on_thread, start_runtime, wait_for_threads};
 
 /// The shell where there is no bash. By its full path, because a job's `PATH` may hold folders that an agent can write.
 const SHELL: &str = "/bin/sh";
+/// The variable by which a keeper knows its processes where it cannot inherit them. Only a keeper sets it.
+const MARK_VARIABLE: &str = "LOOKOUT_KEPT_BY";

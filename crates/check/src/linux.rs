@@ -6,8 +6,10 @@ mod isolation;
 use std::{
     collections::BTreeMap,
     error::Error,
+    ffi::OsString,
     fs, io,
     path::{Path, PathBuf},
+    process::Command,
     thread,
     time::Duration,
 };
@@ -26,13 +28,14 @@ pub(crate) use isolation::isolate;
 
 /// `SIGCHLD` is reliable here, so this is only a backstop.
 pub(crate) const REAP_TICK: Duration = Duration::from_secs(5);
-pub(crate) const CAN_TRACE_PARENTS: bool = true;
 /// Whether the system's bash can judge the syntax of a script that another bash will run.
 pub(crate) const HAS_RECENT_BASH: bool = true;
 /// The soft limit on open files is raised no further.
 pub(crate) const MAX_OPEN_FILES: u64 = 1 << 16;
 /// Keeps the machine from idle sleep while the command that is appended to it runs.
 pub const SLEEP_INHIBITOR: &[&str] = &["systemd-inhibit", "--what=idle", "--who=lookout", "--why=A goal is open"];
+/// What to do when [`workspace_sandbox_available`] fails.
+pub const SANDBOX_ADVICE: &str = "boot Linux 6.2 or later with Landlock on; `cat /sys/kernel/security/lsm` shows it";
 /// A larger family is stopped in several rounds.
 const MAX_FAMILY: usize = 1 << 16;
 const HARMLESS_DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
@@ -49,6 +52,11 @@ pub(crate) fn own_program() -> io::Result<PathBuf> {
     Ok("/proc/self/exe".into())
 }
 
+/// The file that a running process was started from.
+pub fn program_of(pid: i32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/exe")).ok()
+}
+
 pub(crate) fn become_subreaper() -> io::Result<()> {
     Ok(prctl::set_child_subreaper(true)?)
 }
@@ -59,6 +67,21 @@ pub(crate) fn give_way(niceness: i32) {
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
     // Where each session is scheduled as a group, a process's niceness counts only within its session.
     let _ = fs::write("/proc/self/autogroup", niceness.to_string());
+}
+
+/// No process can leave a subreaper, so none needs a mark.
+pub(crate) fn mark(_command: &mut Command) {}
+
+pub(crate) fn has_left_keeper(_process: &Process, _tag: &str) -> bool {
+    false
+}
+
+/// They fall to the caller, whose sweep kills them.
+pub(crate) fn kill_strays(_keeper: Pid, _keeper_born: u64) {}
+
+/// `SIGCHLD` says so.
+pub(crate) fn on_exit(_child: Pid, _wake: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    Ok(())
 }
 
 /// A subreaper without children has no descendants.
@@ -111,11 +134,15 @@ pub fn workspace_sandbox_available() -> Result<(), String> {
     on_confined_thread(&[], || ())
 }
 
-/// Calls `spawn` so that the process it starts is confined, and the caller is not.
-pub(crate) fn confined<T: Send>(writable: &[&Path], spawn: impl FnOnce() -> T + Send) -> Result<T, String> {
+/// Calls `spawn` so that the process it starts is confined, and the caller is not. It needs no launcher.
+pub(crate) fn confined<T: Send>(
+    folder: &Path,
+    tmp: &Path,
+    spawn: impl FnOnce(&[OsString]) -> T + Send,
+) -> Result<T, String> {
     // Until the helper thread has exited the command shares its domain, and could reach the keeper's memory through it.
     prctl::set_dumpable(false).map_err(|errno| format!("cannot shield the keeper: {errno}"))?;
-    on_confined_thread(writable, spawn)
+    on_confined_thread(&[folder, tmp], || spawn(&[]))
 }
 
 /// Landlock and seccomp bind one thread and what it starts.

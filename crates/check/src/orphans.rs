@@ -40,7 +40,7 @@ pub(crate) struct Process {
     pub(crate) pid: Pid,
     pub(crate) parent: Pid,
     pub(crate) session: Pid,
-    /// In clock ticks since boot. Tells a process from a later one with the same id.
+    /// By a clock of the system's choosing. Tells a process from a later one with the same id.
     pub(crate) started: u64,
 }
 
@@ -51,13 +51,12 @@ pub fn adopt_orphans() -> io::Result<()> {
     platform::become_subreaper()
 }
 
-/// Whether `pid` was started by a job with this tag. In doubt it was. Always false on systems other than Linux.
+/// Whether `pid` was started by a job with this tag. In doubt it was. On macOS a process can hide that: see
+/// `macos/strays.rs`.
 ///
 /// 0 stands for a process outside this process's namespace, where no job can be.
 pub fn descends_from_check(pid: i32, tag: &str) -> bool {
-    platform::CAN_TRACE_PARENTS
-        && pid != 0
-        && (0..WALK_ATTEMPTS).find_map(|_| walk_up(Pid::from_raw(pid), tag)).unwrap_or(true)
+    pid != 0 && (0..WALK_ATTEMPTS).find_map(|_| walk_up(Pid::from_raw(pid), tag)).unwrap_or(true)
 }
 
 fn walk_up(mut pid: Pid, tag: &str) -> Option<bool> {
@@ -70,8 +69,7 @@ fn walk_up(mut pid: Pid, tag: &str) -> Option<bool> {
             return (depth > 0 && kill(pid, None) == Err(Errno::EPERM)).then_some(false);
         };
         let line = platform::command_line(pid)?;
-        let arguments = line.split(|&byte| byte == 0).skip(1).take(2);
-        if arguments.eq([KEEPER_ARG.as_bytes(), tag.as_bytes()]) || children().is_orphan(&process) {
+        if is_keeper_of(&line, tag) || platform::has_left_keeper(&process, tag) || children().is_orphan(&process) {
             return Some(true);
         }
         // A keeper that dies shows no arguments, and what it kept may not have been handed over yet.
@@ -81,6 +79,11 @@ fn walk_up(mut pid: Pid, tag: &str) -> Option<bool> {
         pid = process.parent;
     }
     None
+}
+
+/// Whether this is the command line of a keeper with this tag.
+pub(crate) fn is_keeper_of(line: &[u8], tag: &str) -> bool {
+    line.split(|&byte| byte == 0).skip(1).take(2).eq([KEEPER_ARG.as_bytes(), tag.as_bytes()])
 }
 
 fn children() -> MutexGuard<'static, Children> {
@@ -128,6 +131,10 @@ impl Keeper {
         let pid = Pid::from_raw(self.child.id().cast_signed());
         let born = (!self.left_nothing).then(|| platform::process(pid).map_or(0, |keeper| keeper.started));
         let _ = self.child.kill();
+        if let Some(born) = born {
+            // Before the wait, which lets another process have the keeper's id.
+            platform::kill_strays(pid, born);
+        }
         let status = self.child.wait();
         let mut children = children();
         // Only one entry, because a new keeper may have the same id by now.

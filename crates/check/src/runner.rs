@@ -216,6 +216,8 @@ impl Session {
     fn start(tag: Option<&str>, purpose: Purpose) -> Result<Self, Error> {
         let start = || {
             let (socket, keeper_socket) = UnixStream::pair()?;
+            // Now, because macOS refuses this once the other end has closed.
+            socket.set_write_timeout(Some(KEEPER_PATIENCE))?;
             let (stdout, stdout_writer) = io::pipe()?;
             // One pipe for both keeps them in the order in which they were written.
             let (stderr, stderr_writer) = if purpose == Purpose::Job {
@@ -233,7 +235,6 @@ impl Session {
             let keeper = Keeper::spawn(&mut command)?;
             // It holds the keeper's ends, and would keep us from seeing them close.
             drop(command);
-            socket.set_write_timeout(Some(KEEPER_PATIENCE))?;
             let buffer = vec![0; READ_BYTES];
             Ok(Self { keeper, socket, stdout: Some(stdout), stderr, stderr_tail: Tail::default(), buffer })
         };

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, fmt::Write};
 
-use crate::{Error, Job, SHELL, Wrapper, pipes, runner::Tail, shell::Launch};
+use crate::{Error, Job, MARK_VARIABLE, SHELL, Wrapper, pipes, runner::Tail, shell::Launch};
 
 const CARRIER: &str = "LOOKOUT_CHECK";
 const MARKER: &[u8] = b"\x1elookout\x1e";
@@ -54,6 +54,7 @@ fn script(wrapper: &Wrapper, job: &Job, launch: &Launch) -> String {
 
 fn is_ours_to_set(name: &str) -> bool {
     name != LEFT_TO_WRAPPER
+        && name != MARK_VARIABLE
         && name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

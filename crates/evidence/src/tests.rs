@@ -2,12 +2,8 @@
 
 use std::{
     collections::BTreeSet,
-    ffi::OsStr,
     fs,
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{PermissionsExt, symlink},
-    },
+    os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
@@ -257,6 +253,8 @@ fn protected_files_must_stay_as_they_were() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_name_that_is_not_utf8_can_be_protected() {
+    use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+
     let workspace = Workspace::with(&[]);
     let path = workspace.root.join(OsStr::from_bytes(b"a\xff"));
     fs::write(&path, "1").unwrap();

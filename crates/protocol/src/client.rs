@@ -67,10 +67,8 @@ impl Client {
         let mut stream =
             self.home.with_socket(|socket| UnixStream::connect(socket)).map_err(|error| self.unreachable(&error))?;
         let line = Request { identity: self.identity.clone(), command }.encode().map_err(Error::cannot("send"))? + "\n";
-        stream
-            .set_write_timeout(Some(ANSWERS_WITHIN))
-            .and_then(|()| stream.write_all(line.as_bytes()))
-            .map_err(|_| hung_up())?;
+        unless_closed(stream.set_write_timeout(Some(ANSWERS_WITHIN)))?;
+        stream.write_all(line.as_bytes()).map_err(|_| hung_up())?;
         Ok(Answers(BufReader::new(stream)))
     }
 
@@ -94,7 +92,7 @@ impl Answers {
     /// The next answer, or `None` if there was none in time.
     pub fn next<T: DeserializeOwned>(&mut self, within: Option<Duration>) -> Result<Option<T>> {
         let within = within.map(|within| within.max(Duration::from_millis(1)));
-        self.0.get_ref().set_read_timeout(within).map_err(|_| hung_up())?;
+        unless_closed(self.0.get_ref().set_read_timeout(within))?;
         let is_late = |error: &io::Error| {
             matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut | io::ErrorKind::Interrupted)
         };
@@ -102,7 +100,7 @@ impl Answers {
             return Ok(None);
         }
         // Once an answer has begun it is read to its end, whatever is left of `within`.
-        self.0.get_ref().set_read_timeout(Some(ANSWERS_WITHIN)).map_err(|_| hung_up())?;
+        unless_closed(self.0.get_ref().set_read_timeout(Some(ANSWERS_WITHIN)))?;
         let mut line = String::new();
         if self.0.read_line(&mut line).is_err() || !line.ends_with('\n') {
             return Err(hung_up());
@@ -110,6 +108,15 @@ impl Answers {
         let answer: Result<T> = serde_json::from_str(&line)
             .map_err(|error| Error::Failed(format!("the service is of another version ({error}); restart it")))?;
         answer.map(Some)
+    }
+}
+
+/// Takes the result of setting a timeout, which macOS refuses with `EINVAL` once the service has closed its end.
+/// The answer can still be read then, and no call can block.
+fn unless_closed(set: io::Result<()>) -> Result<()> {
+    match set {
+        Err(error) if error.kind() != io::ErrorKind::InvalidInput => Err(hung_up()),
+        _ => Ok(()),
     }
 }
 

@@ -1,19 +1,19 @@
 //! Where lookout keeps its files.
 
 use std::{
-    fs::{self, DirBuilder, File, Permissions},
+    fs::{self, DirBuilder, Permissions},
     io,
-    os::{
-        fd::AsRawFd,
-        unix::fs::{DirBuilderExt, PermissionsExt},
-    },
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
 use etcetera::{BaseStrategy, base_strategy::Xdg};
 use lookout_core::GoalId;
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    short_path,
+};
 
 const SOCKET: &str = "control.sock";
 /// The shortest limit on a socket's address among the systems that lookout runs on.
@@ -78,8 +78,7 @@ impl Home {
         if socket.as_os_str().len() <= MAX_SOCKET_PATH_BYTES {
             return open(&socket);
         }
-        let folder = File::open(&self.state)?;
-        open(Path::new(&format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd())))
+        short_path::to_folder(&self.state, |folder| open(&folder.join(SOCKET)))
     }
 
     pub fn goal_folder(&self, goal: GoalId) -> PathBuf {

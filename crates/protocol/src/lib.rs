@@ -5,6 +5,7 @@ mod error;
 mod home;
 pub mod request;
 pub mod run;
+mod short_path;
 pub mod turn;
 pub mod view;
 

@@ -36,16 +36,21 @@ fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
     match arguments[..] {
-        [KEEPER_ARG, ..] => return lookout_check::keeper_main(),
+        [KEEPER_ARG, ..] => lookout_check::keeper_main(),
         #[cfg(target_os = "linux")]
-        ["__call", folder] => containment::call(folder),
+        ["__call", folder] => {
+            containment::call(folder);
+            ExitCode::SUCCESS
+        }
         #[cfg(target_os = "linux")]
-        ["__probe", kind, address] => return sandbox::probe(kind, address),
+        ["__probe", kind, address] => sandbox::probe(kind, address),
         #[cfg(target_os = "linux")]
-        ["__forbidden"] => views::without_namespaces(),
-        _ => return run_tests(&arguments),
+        ["__forbidden"] => {
+            views::without_namespaces();
+            ExitCode::SUCCESS
+        }
+        _ => run_tests(&arguments),
     }
-    ExitCode::SUCCESS
 }
 
 /// Understands enough of the standard harness's arguments for `cargo test` and nextest.

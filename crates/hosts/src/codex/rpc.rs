@@ -111,7 +111,7 @@ impl Rpc {
         let upgrade = timeout(CONNECT_TIMEOUT, tokio_tungstenite::client_async("ws://localhost/", stream));
         let (sink, source) = upgrade.await.map_err(|_| Error::Silent)?.map_err(|_| Error::Silent)?.0.split();
         let rpc = Rc::new(Self {
-            program: pid.and_then(|pid| std::fs::read_link(format!("/proc/{pid}/exe")).ok()),
+            program: pid.and_then(lookout_check::program_of),
             too_old: RefCell::default(),
             sink: Mutex::new(sink),
             pending: RefCell::default(),
