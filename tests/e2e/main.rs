@@ -13,6 +13,7 @@ mod commands;
 mod config;
 mod conformance;
 mod hidden;
+mod installed;
 mod jsonl;
 mod judge;
 mod kills;

@@ -1,8 +1,6 @@
 //! A service that `lookout run` starts where there is none, and that stops once nothing needs it.
 
 use std::{
-    fs,
-    io::ErrorKind,
     rc::Rc,
     time::{Duration, Instant},
 };
@@ -10,8 +8,9 @@ use std::{
 use lookout_core::{Engine, Goal, Status};
 use lookout_protocol::{Client, Error, Home, Result, client::Answers, request::Command};
 
-use crate::{detached, state::Service};
+use crate::{detached, manager, starter, state::Service};
 
+const FLAG: &str = "on-demand";
 const STARTS_WITHIN: Duration = Duration::from_secs(15);
 /// A service that is just stopping still holds the store, and a new one then gives up.
 const START_AGAIN_AFTER: Duration = Duration::from_secs(1);
@@ -35,6 +34,7 @@ pub enum Lifetime {
 pub fn keep_running(client: &Client, grace: Duration) -> Result<Answers> {
     let began = Instant::now();
     let mut start_at = began + grace;
+    let mut last_failure = None;
     loop {
         let stay = client.open(Command::Stay).and_then(|mut answers| {
             let answer = answers.next::<()>(Some(STARTS_WITHIN))?;
@@ -42,11 +42,19 @@ pub fn keep_running(client: &Client, grace: Duration) -> Result<Answers> {
         });
         match stay {
             Err(Error::Unavailable(_)) if began.elapsed() > grace + STARTS_WITHIN => {
-                let log = client.home.service_log();
-                return Err(Error::Failed(format!("the service does not start; {} says why", log.display())));
+                let log = match manager::installed_for(&client.home) {
+                    Some(manager) => format!("`{}`", manager.log_command(&client.home)),
+                    None => client.home.service_log().display().to_string(),
+                };
+                let why = last_failure.unwrap_or_else(|| format!("the service does not start; {log} says why"));
+                return Err(Error::Failed(why));
             }
             Err(Error::Unavailable(_)) if Instant::now() >= start_at => {
-                start_on_demand(&client.home)?;
+                match start_on_demand(&client.home) {
+                    Ok(()) => {}
+                    Err(Error::Unavailable(why)) => last_failure = Some(why),
+                    Err(error) => return Err(error),
+                }
                 start_at = Instant::now() + START_AGAIN_AFTER;
             }
             Err(Error::Unavailable(_)) => std::thread::sleep(CONNECT_EVERY),
@@ -61,18 +69,11 @@ pub fn start_on_demand(home: &Home) -> Result<()> {
 
 /// Whether the latest service was one that stops by itself. Commands such as `diff` then start one again.
 pub fn is_on_demand(home: &Home) -> bool {
-    home.lock("on-demand").exists()
+    home.lock(FLAG).exists()
 }
 
 pub(crate) fn record(home: &Home, lifetime: Lifetime) -> Result<()> {
-    let path = home.lock("on-demand");
-    let written = if lifetime == Lifetime::UntilIdle { fs::write(&path, "") } else { fs::remove_file(&path) };
-    match written {
-        Err(error) if error.kind() != ErrorKind::NotFound => {
-            Err(Error::cannot(format!("write {}", path.display()))(error))
-        }
-        _ => Ok(()),
-    }
+    starter::set_flag(home, FLAG, lifetime == Lifetime::UntilIdle)
 }
 
 /// Returns once nothing has needed the service for a while.

@@ -20,6 +20,7 @@ use crate::{
     on_demand::{self, Lifetime},
     own_files::OwnFiles,
     retention,
+    starter::Starter,
     state::Service,
     store::Store,
     supervisor,
@@ -32,10 +33,16 @@ const RETRY_STORE_EVERY: Duration = Duration::from_secs(1);
 const LOOK_AFTER_FILES_EVERY: Duration = Duration::from_secs(1);
 
 pub fn serve(home: Home, lifetime: Lifetime) -> Result<()> {
+    let starter = Starter::of_this_process();
+    start_and_run(home, lifetime, starter).or_else(|error| starter.end_with(error))
+}
+
+fn start_and_run(home: Home, lifetime: Lifetime, starter: Starter) -> Result<()> {
     let config = Config::load(&home.config)?;
     home.create()?;
-    let lock = lock::take(&home)?;
-    let store = Store::open(&home.store())?;
+    let lock = if starter.is_manager() { lock::take_over(&home)? } else { lock::take(&home)? };
+    starter.record(&home)?;
+    let store = Store::open(&home.store()).map_err(|fault| starter.error_for(fault))?;
     on_demand::record(&home, lifetime)?;
     let own_files = OwnFiles::new(&home, lock)?;
     let log = supervisor::start_logging().map_err(Error::cannot("start the log"))?;
@@ -45,7 +52,7 @@ pub fn serve(home: Home, lifetime: Lifetime) -> Result<()> {
     lookout_check::adopt_orphans().map_err(Error::cannot("become a subreaper"))?;
     let runtime = lookout_check::start_runtime().map_err(Error::cannot("start"))?;
     let service = Service::new(home, config, store, own_files);
-    let served = LocalSet::new().block_on(&runtime, run(service.clone(), lifetime));
+    let served = LocalSet::new().block_on(&runtime, run(service.clone(), lifetime, starter));
     // Dropping the tasks has cancelled every check, and this waits for their keepers.
     lookout_check::wait_for_threads(CHECKS_STOP_WITHIN);
     runtime.shutdown_background();
@@ -53,14 +60,18 @@ pub fn serve(home: Home, lifetime: Lifetime) -> Result<()> {
     served
 }
 
-async fn run(service: Rc<Service>, lifetime: Lifetime) -> Result<()> {
+async fn run(service: Rc<Service>, lifetime: Lifetime, starter: Starter) -> Result<()> {
     let listen = |kind| signal(kind).map_err(Error::cannot("handle signals"));
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
     let mut hangup = listen(SignalKind::hangup())?;
     // A limit on file size then fails the write, as a full disk does, and does not kill the service.
     let _file_too_large = listen(SignalKind::from_raw(nix::sys::signal::Signal::SIGXFSZ as i32))?;
     let mut fatal = service.fatal.subscribe();
-    service.attach()?;
+    // Some damage shows only when the store's contents are loaded.
+    service.attach().map_err(|error| match service.store.examine(&service.config().hosts) {
+        Err(fault) => starter.error_for(fault),
+        Ok(_) => error,
+    })?;
     service.listen()?;
     spawn_local(look_after_files(service.clone()));
     spawn_local(awake::keep_awake(service.clone()));
@@ -77,11 +88,13 @@ async fn run(service: Rc<Service>, lifetime: Lifetime) -> Result<()> {
 
     supervisor::ready();
     let mut idle = std::pin::pin!(on_demand::until_idle(service.clone()));
+    let mut claimed = std::pin::pin!(lock::until_claimed(service.home.clone()));
     loop {
         tokio::select! {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
             () = &mut idle, if lifetime == Lifetime::UntilIdle => break,
+            () = &mut claimed, if starter == Starter::Client => break,
             _ = fatal.changed() => break,
             _ = hangup.recv() => drop(spawn_local(reload(service.clone()))),
         }

@@ -1,10 +1,12 @@
 //! What systemd hears of the service: its log, its readiness, and that its loop still turns. Elsewhere, only a log.
 
 use std::{
-    io::{self, IsTerminal},
+    io::{self, IsTerminal, Write},
     os::{fd::AsFd, unix::fs::MetadataExt},
 };
 
+use lookout_core::text::printable;
+use lookout_protocol::Error;
 use sd_notify::NotifyState;
 use tracing_subscriber::{filter::LevelFilter, layer::SubscriberExt, util::SubscriberInitExt};
 
@@ -48,6 +50,18 @@ pub(crate) fn ready() {
 
 pub(crate) fn stopping() {
     tell(NotifyState::Stopping);
+}
+
+/// `systemctl status` shows this, and `doctor` and clients repeat it.
+pub(crate) fn failing(error: &Error) {
+    // A second line would be another message to systemd.
+    tell(NotifyState::Status(&printable(&error.to_string()).replace('\n', " ")));
+}
+
+/// For an error that the exit code cannot carry. The log may not have been started.
+pub(crate) fn log_last_words(error: &Error) {
+    // There is nowhere else to say that this failed.
+    let _ = writeln!(io::stderr(), "error: {}; then run `lookout service install`", printable(&error.to_string()));
 }
 
 /// Runs on the service's one thread, so a loop that hangs starves the watchdog.

@@ -48,6 +48,7 @@ pub(super) fn run(client: &Client, printer: Printer) -> u8 {
     let edit_config = format!("${{EDITOR:-vi}} {}", quoted(&client.home.config));
     let status = client.ask::<StatusView>(Command::Status);
     let mut findings = vec![service(client, &status)];
+    findings.extend(crate::install::fault(client).map(|fault| trouble(State::Fault, "unit", fault.detail, fault.fix)));
     findings.extend(store(client));
     findings.push(sandbox());
     match Config::load(&client.home.config) {
@@ -142,12 +143,7 @@ fn unreadable_record(record: &Unreadable) -> Finding {
 fn sandbox() -> Finding {
     match lookout_check::workspace_sandbox_available() {
         Ok(()) => ok("sandbox", "--sandbox workspace can be enforced"),
-        Err(why) => trouble(
-            State::Note,
-            "sandbox",
-            why,
-            "boot Linux 6.2 or later with Landlock on; `cat /sys/kernel/security/lsm` shows it",
-        ),
+        Err(why) => trouble(State::Note, "sandbox", why, lookout_check::SANDBOX_ADVICE),
     }
 }
 

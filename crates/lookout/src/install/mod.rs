@@ -1,88 +1,130 @@
 //! `lookout service install|uninstall`: has the user's service manager run `lookout serve`.
 
-mod launchd;
-mod systemd;
+mod health;
+mod variables;
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{
+    fs,
+    io::{self, Write},
+    path::Path,
+};
 
-use lookout_protocol::{Client, Error, Result, request, view::StatusView};
-use lookout_service::Config;
+use lookout_protocol::{Client, Error, Home, Result, request::Command, view::StatusView};
+use lookout_service::{
+    Config, Store,
+    manager::{self, Launch, Manager, State},
+};
 
-/// What the service needs of this shell: where the files are, and where the hosts' and the config's programs are.
-const KEPT_VARIABLES: [&str; 4] = ["PATH", "CODEX_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"];
-
-/// What the service is started with.
-struct Launch {
-    words: Vec<String>,
-    variables: Vec<(&'static str, String)>,
-    log: PathBuf,
-}
-
-/// One service manager's way of doing it.
-struct Manager {
-    file: PathBuf,
-    contents: String,
-    start: Vec<Vec<String>>,
-    stop: Vec<String>,
-    advice: String,
-}
-
-fn words(line: &str) -> Vec<String> {
-    line.split(' ').map(Into::into).collect()
-}
-
-fn call(words: &[String]) -> Result<(), String> {
-    let output = Command::new(&words[0]).args(&words[1..]).output();
-    match output.map_err(|error| format!("`{}` cannot run: {error}", words[0]))? {
-        output if output.status.success() => Ok(()),
-        output => Err(format!("`{}` failed: {}", words.join(" "), String::from_utf8_lossy(&output.stderr).trim())),
-    }
-}
+pub(crate) use health::fault;
 
 /// Returns what it did, a line each.
-pub(crate) fn run(client: &Client, install: bool) -> Result<Vec<String>> {
+pub(crate) fn run(client: &Client, is_install: bool) -> Result<Vec<String>> {
+    let manager = manager::of_this_system();
+    if is_install { install(manager, client) } else { uninstall(manager, &client.home) }
+}
+
+fn install(manager: &dyn Manager, client: &Client) -> Result<Vec<String>> {
     let home = &client.home;
+    require_sound_files(home)?;
+    let was_installed = manager::installed_for(home).is_some();
+    let clients_service = clients_service(manager, client, was_installed)?;
     let (program, options) = home.program()?;
+    let variables = variables::choose(std::env::vars_os());
     let launch = Launch {
         words: [program, "serve".into()].into_iter().chain(options).collect(),
-        variables: KEPT_VARIABLES.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?))).collect(),
+        variables: variables.kept,
         log: home.service_log(),
     };
-    let manager = if cfg!(target_os = "macos") { launchd::manager(&launch) } else { systemd::manager(&launch) };
-    let file = manager.file.display();
-    if !install {
-        if !manager.file.exists() {
-            return Ok(vec![format!("The service is not installed: there is no {file}.")]);
-        }
-        let stopped = call(&manager.stop)
-            .map_or_else(|why| format!("It may still be running: {why}"), |()| "Stopped the service.".into());
-        fs::remove_file(&manager.file).map_err(Error::cannot(format_args!("remove {file}")))?;
-        return Ok(vec![stopped, format!("Removed {file}. Your goals stay in {}.", home.state.display())]);
-    }
-    Config::load(&home.config)?;
-    if let Ok(running) = client.ask::<StatusView>(request::Command::Status)
-        && !manager.file.exists()
-    {
-        return Err(Error::Failed(format!(
-            "a service is running already; stop it with `kill {}`, which loses nothing, and try again",
-            running.pid
-        )));
-    }
+
     home.create()?;
-    let write = || {
-        manager
-            .file
-            .parent()
-            .map(fs::create_dir_all)
-            .transpose()
-            .and_then(|_| fs::write(&manager.file, &manager.contents))
-    };
-    write().map_err(Error::cannot(format_args!("write {file}")))?;
-    manager.start.iter().try_for_each(|step| call(step)).map_err(|why| {
-        Error::Failed(format!(
-            "wrote {file}, but {why}. Without a service manager, run `lookout serve{}` yourself",
-            home.flag()
-        ))
+    let path = manager.file();
+    let file = path.display();
+    let mut changes = vec![format!("Wrote {file}.")];
+    if path.exists() && !was_installed {
+        changes.push("It replaces the service of another home, since only one can be installed.".into());
+    }
+    write_privately(&path, &manager.contents(&launch)).map_err(Error::cannot(format_args!("write {file}")))?;
+    let names: Vec<&str> = launch.variables.keys().map(String::as_str).collect();
+    changes.push(format!("It keeps these variables of this shell: {}.", names.join(", ")));
+    changes.extend(variables.not_text.iter().map(|name| format!("It leaves out {name}, which is not plain text.")));
+
+    manager.enable().map_err(|why| {
+        let flag = home.flag();
+        Error::Failed(format!("wrote {file}, but {why}. Without a service manager, run `lookout serve{flag}` yourself"))
     })?;
-    Ok(vec![format!("Wrote {file}."), "Started the service. It starts again at each login.".into(), manager.advice])
+    // Only now that the manager is known to be there.
+    if let Some(pid) = clients_service {
+        take_over(client, pid)?;
+        changes.push(format!("Stopped the service that a client had started (pid {pid}). Its goals carry on."));
+    }
+    let log = manager.log_command(home);
+    manager.restart(home).map_err(|refusal| {
+        let why = match manager.state() {
+            Ok(State::Failed(why) | State::Restarting(why)) => why,
+            _ => refusal,
+        };
+        Error::Failed(format!("wrote {file}, but the service does not start: {why}; see `{log}`"))
+    })?;
+    changes.push("Started the service. It starts again at each login.".into());
+    changes.extend([manager.advice().into(), format!("Read its log with `{log}`.")]);
+    Ok(changes)
+}
+
+/// The service would not start on a bad config or a damaged store.
+fn require_sound_files(home: &Home) -> Result<()> {
+    let config = Config::load(&home.config)?;
+    match Store::open_to_read(&home.store()).and_then(|store| store.examine(&config.hosts)) {
+        Err(fault) if !fault.is_about_access() => Err(fault.into()),
+        // There may be no store yet.
+        _ => Ok(()),
+    }
+}
+
+/// The id of a running service that a client started. One that a person started is theirs to stop.
+fn clients_service(manager: &dyn Manager, client: &Client, is_installed: bool) -> Result<Option<u32>> {
+    let Ok(StatusView { pid, .. }) = client.ask(Command::Status) else { return Ok(None) };
+    if lookout_service::was_started_by_client(&client.home) {
+        return Ok(Some(pid));
+    }
+    if is_installed && matches!(manager.state(), Ok(State::Running { .. }) | Err(_)) {
+        return Ok(None);
+    }
+    Err(Error::Failed(format!(
+        "a service is running already; stop it with `kill {pid}`, which loses nothing, and try again"
+    )))
+}
+
+fn take_over(client: &Client, pid: u32) -> Result<()> {
+    // A client may have started the installed service by now, which then holds the store.
+    match lookout_service::take_over(&client.home) {
+        Err(error) if lookout_service::was_started_by_client(&client.home) => {
+            Err(Error::Failed(format!("the service that a client started (pid {pid}) does not stop: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Only this user can read the file, at any time, because a proxy's URL may hold a password.
+fn write_privately(path: &Path, contents: &str) -> io::Result<()> {
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(contents.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}
+
+fn uninstall(manager: &dyn Manager, home: &Home) -> Result<Vec<String>> {
+    let path = manager.file();
+    let file = path.display();
+    if !path.exists() {
+        return Ok(vec![format!("The service is not installed: there is no {file}.")]);
+    }
+    let stopped = match manager.disable() {
+        Ok(()) => "Stopped the service.".into(),
+        Err(why) => format!("It may still be running: {why}"),
+    };
+    fs::remove_file(&path).map_err(Error::cannot(format_args!("remove {file}")))?;
+    Ok(vec![stopped, format!("Removed {file}. Your goals stay in {}.", home.state.display())])
 }
