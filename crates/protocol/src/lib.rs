@@ -7,6 +7,7 @@ mod home;
 pub mod listing;
 pub mod request;
 pub mod run;
+mod short_path;
 pub mod turn;
 pub mod view;
 
