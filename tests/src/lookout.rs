@@ -116,6 +116,12 @@ impl Lookout {
         })
     }
 
+    /// Waits until the agent is listed in this state.
+    #[track_caller]
+    pub fn sees_as(&self, agent: &str, state: &str) {
+        wait_until(&format!("{agent} to be {state}"), || self.sees(agent)["state"] == state);
+    }
+
     #[track_caller]
     pub fn start(&self) {
         self.start_with(&mut self.command(&["serve"]));

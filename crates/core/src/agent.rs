@@ -46,6 +46,8 @@ pub struct Agent {
     pub first_goal: Option<GoalId>,
     /// Deleted, and remembered only so that its tasks send it no news.
     pub gone: bool,
+    /// Its session has ended, and it has not been heard from since.
+    pub closed: bool,
     pub halt: Option<Halt>,
     /// The turn that was taken for dead, until another begins.
     pub presumed_dead: Option<Turn>,
@@ -109,7 +111,7 @@ pub enum AgentState {
     Busy,
     Held,
     Approval,
-    /// No program has it open. Only a host's listing says this.
+    /// No program has it open.
     Closed,
 }
 
@@ -124,6 +126,7 @@ impl Agent {
             (Some(turn), _) if turn.awaits_approval => AgentState::Approval,
             (Some(_), _) => AgentState::Busy,
             (None, Some(_)) => AgentState::Held,
+            (None, None) if self.closed => AgentState::Closed,
             (None, None) => AgentState::Idle,
         }
     }

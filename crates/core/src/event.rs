@@ -79,6 +79,8 @@ pub enum Event {
     Away(Option<String>),
     /// No turn runs. One that was thought to be running died with its host, unless a later event of it shows otherwise.
     Idle,
+    /// Its session has ended, and with it any turn. It is open again once it is seen or starts a turn.
+    Closed,
     Deleted,
 }
 

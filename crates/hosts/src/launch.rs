@@ -43,6 +43,7 @@ impl Drop for Created {
     }
 }
 
+/// Runs a talk with a host to its end, from a command that has no async runtime.
 pub(crate) fn block_on<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     LocalSet::new().block_on(&runtime.map_err(|error| format!("cannot start to talk to the host: {error}"))?, work)

@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};
 
-use lookout_core::{AgentId, Caller, Event, Spend, TurnId};
+use lookout_core::{AgentId, AgentState, Caller, Event, Spend, TurnId};
 use lookout_hosts::registry;
 use lookout_protocol::{
     Error, Result, client,
@@ -49,7 +49,7 @@ impl Drop for Presence {
         if others > 0 {
             clients.clients.borrow_mut().insert(self.agent.clone(), others);
         } else {
-            self.service.left(&self.agent);
+            self.service.left(std::slice::from_ref(&self.agent));
         }
     }
 }
@@ -69,29 +69,43 @@ impl Service {
     pub(crate) fn arrive(self: &Rc<Self>, agent: &AgentId, alias: Option<String>) -> Presence {
         *self.clients.clients.borrow_mut().entry(agent.clone()).or_default() += 1;
         self.clients.aliases.borrow_mut().extend(alias.clone().map(|alias| (alias, agent.clone())));
+        // It was late after a restart, or its session's last client left after this one had introduced it.
+        if self.engine(|engine| engine.agent(agent).is_some_and(|agent| agent.closed)) {
+            // A step that cannot be saved reports that itself, and the agent's next turn opens it too.
+            let _ = self.step(|engine, _| engine.observe(agent, Event::Seen(Box::default())));
+        }
         Presence { service: self.clone(), agent: agent.clone(), alias }
     }
 
-    /// The client has gone, and with it any turn that it was running.
-    fn left(self: &Rc<Self>, agent: &AgentId) {
+    /// These agents' clients have gone, and with them any turn that they were running.
+    fn left(self: &Rc<Self>, agents: &[AgentId]) {
+        let is_known = |agent: &&AgentId| self.engine(|engine| engine.agent(agent).is_some());
+        let known: Vec<&AgentId> = agents.iter().filter(is_known).collect();
         // A service that is stopping drops its connections too, which says nothing of their clients.
-        if self.engine(|engine| engine.agent(agent).is_some()) && !self.hosts().is_empty() {
-            let _ = self
-                .step(|engine, _| [Event::TakesInput(false), Event::Idle].map(|event| engine.observe(agent, event)));
+        if known.is_empty() || self.hosts().is_empty() {
+            return;
         }
+        let _ = self.step(|engine, _| {
+            for agent in known {
+                engine.observe(agent, Event::TakesInput(false));
+                engine.observe(agent, Event::Closed);
+            }
+        });
     }
 
+    /// Closes the sessions whose clients ended while the service was not running.
     pub(crate) async fn give_up_on_absent_clients(self: Rc<Self>) {
         tokio::time::sleep(CLIENTS_RETURN_WITHIN).await;
-        let attends = |agent: &AgentId| {
+        let is_absent = |agent: &AgentId| {
             self.is_attached(agent.host())
                 && registry::thin_kind(agent.host()).is_some_and(|kind| kind.stays_connected())
+                && !self.clients.clients.borrow().contains_key(agent)
         };
-        for agent in self.engine(lookout_core::Engine::watched).into_iter().filter(attends) {
-            if !self.clients.clients.borrow().contains_key(&agent) {
-                self.left(&agent);
-            }
-        }
+        let mut absent: Vec<AgentId> = self.engine(|engine| {
+            engine.candidates().filter(|agent| agent.state != AgentState::Closed).map(|agent| agent.id).collect()
+        });
+        absent.retain(is_absent);
+        self.left(&absent);
     }
 
     pub(crate) fn tell(self: &Rc<Self>, identity: &Identity, update: ClientUpdate) -> Result<AgentStatus> {

@@ -53,6 +53,24 @@ impl Editor {
         editor
     }
 
+    /// The agent says back whatever reaches it, so that a request returns as the agent's, and so does an answer to it.
+    fn with_echoing_agent(desk: &Desk) -> Self {
+        let mut editor = Self::launch(desk.lookout.command(&["acp", "--", "cat"]).current_dir(&desk.project));
+        editor.send("initialize", json!({"protocolVersion": 1}));
+        editor.answer_as_agent("initialize", json!({"protocolVersion": 1}));
+        editor.answer(1);
+        editor.send("session/new", json!({"cwd": desk.project, "mcpServers": []}));
+        editor.answer_as_agent("session/new", json!({"sessionId": "s"}));
+        editor.answer(2);
+        editor.session = "s".into();
+        editor
+    }
+
+    fn answer_as_agent(&mut self, method: &str, result: Value) {
+        let id = self.peer.hears(method, |message| message["method"] == method)["id"].take();
+        self.peer.send(&json!({"jsonrpc": "2.0", "id": id, "result": result}));
+    }
+
     fn send(&mut self, method: &str, mut params: Value) -> u64 {
         self.last_id += 1;
         if !self.session.is_empty() {
@@ -252,35 +270,39 @@ fn lines_are_relayed_untouched_and_version_2_has_no_goals() {
     desk.lookout.run(&["acp", "--", "no-such-agent"]).refused().has("no-such-agent");
 }
 
-/// The agent says back whatever reaches it, so that a request returns as the agent's, and so does an answer to it.
 #[test]
 fn a_question_makes_the_goal_wait_a_refusal_pauses_it_and_a_deletion_clears_it() {
     let desk = Desk::default();
-    let mut editor = Editor::launch(desk.lookout.command(&["acp", "--", "cat"]).current_dir(&desk.project));
-    let answer = |editor: &mut Editor, method: &str, result: Value| {
-        let id = editor.peer.hears(method, |message| message["method"] == method)["id"].take();
-        editor.peer.send(&json!({"jsonrpc": "2.0", "id": id, "result": result}));
-    };
-    editor.send("initialize", json!({"protocolVersion": 1}));
-    answer(&mut editor, "initialize", json!({"protocolVersion": 1}));
-    editor.answer(1);
-    editor.send("session/new", json!({"cwd": desk.project, "mcpServers": []}));
-    answer(&mut editor, "session/new", json!({"sessionId": "s"}));
-    editor.answer(2);
-    editor.session = "s".into();
+    let mut editor = Editor::with_echoing_agent(&desk);
     let prompt = editor.prompt("/goal finish");
     editor.peer.hears("the first turn", |message| message["method"] == "session/prompt");
 
     editor.send("elicitation/create", json!({"mode": "form", "message": "Which one?"}));
     desk.lookout.reaches("g1", "waiting").because("approval");
-    answer(&mut editor, "elicitation/create", json!({"action": "accept"}));
+    editor.answer_as_agent("elicitation/create", json!({"action": "accept"}));
     desk.lookout.reaches("g1", "active");
 
-    answer(&mut editor, "session/prompt", json!({"stopReason": "refusal"}));
+    editor.answer_as_agent("session/prompt", json!({"stopReason": "refusal"}));
     editor.ends(prompt, "refusal");
     desk.lookout.reaches("g1", "paused").because("safety");
 
     editor.send("session/delete", json!({}));
-    answer(&mut editor, "session/delete", json!({}));
+    editor.answer_as_agent("session/delete", json!({}));
     desk.lookout.ends("g1", "cleared").because("deleted");
+}
+
+#[test]
+fn a_session_is_closed_by_its_editor_and_by_the_end_of_its_proxy() {
+    let desk = Desk::default();
+    desk.lookout.start();
+    let mut editor = Editor::with_echoing_agent(&desk);
+    desk.lookout.sees_as("acp:s", "idle");
+    editor.send("session/close", json!({}));
+    editor.answer_as_agent("session/close", json!({}));
+    desk.lookout.sees_as("acp:s", "closed");
+    editor.send("session/load", json!({"cwd": desk.project, "mcpServers": []}));
+    editor.answer_as_agent("session/load", json!({}));
+    desk.lookout.sees_as("acp:s", "idle");
+    drop(editor);
+    desk.lookout.sees_as("acp:s", "closed");
 }

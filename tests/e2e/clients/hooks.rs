@@ -52,7 +52,8 @@ fn a_gemini_session_is_held_until_its_check_passes() {
     desk.model.newest().has("unknown to lookout");
     desk.model.say("Now it is.");
     gemini.finish().ok();
-    desk.lookout.show("g1").with("status", "met").with("turns", 2).with("tokens", 330);
+    let goal = desk.lookout.show("g1").with("status", "met").with("turns", 2).with("tokens", 330);
+    desk.lookout.sees_as(goal.text("agent"), "closed");
 }
 
 #[test]
@@ -200,4 +201,19 @@ fn gemini_is_an_agent_for_run() {
     desk.model.call("run_shell_command", json!({"command": "touch done"}));
     desk.model.say("Done.");
     run.finish().ok().stderr.has("g1 is met");
+}
+
+#[test]
+fn a_session_that_ended_is_closed_until_it_is_heard_from_and_a_dot_prefers_an_open_one() {
+    let desk = desk("claude");
+    desk.lookout.start();
+    claude(&desk, "open", "SessionStart", json!({"source": "startup"}));
+    claude(&desk, "ended", "UserPromptSubmit", json!({}));
+    claude(&desk, "ended", "SessionEnd", json!({"reason": "prompt_input_exit"}));
+    desk.lookout.restart();
+    assert_eq!(desk.lookout.sees("claude:ended")["state"], "closed");
+    set_here(&desk, &["--check", "false"]);
+    desk.lookout.show("g1").with("agent", "claude:open");
+    claude(&desk, "ended", "SessionStart", json!({"source": "resume"}));
+    assert_eq!(desk.lookout.sees("claude:ended")["state"], "idle");
 }

@@ -1,6 +1,7 @@
 use std::process::Command;
 
 use lookout_tests::{Desk, Gate, Peer, Process, Text, read, write};
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 /// Each model call costs a dollar.
@@ -218,4 +219,23 @@ fn print_mode_is_an_agent_for_run() {
     shell(&desk, "touch done");
     desk.model.say("Done.");
     run.finish().ok().stderr.has("turn 2 completed").has("g1 is met");
+}
+
+#[test]
+fn a_pi_that_quit_is_closed_even_if_the_service_was_not_there_to_see_it() {
+    let desk = desk();
+    desk.lookout.start();
+    let first = prompted(&desk, "/goal finish");
+    desk.model.say("GOAL DONE");
+    let agent = desk.lookout.ends("g1", "met").text("agent").to_owned();
+    drop(first);
+    desk.lookout.sees_as(&agent, "closed");
+
+    let second = Peer::start(&mut pi(&desk, &["--mode", "rpc", "--continue"]));
+    desk.lookout.sees_as(&agent, "idle");
+    desk.lookout.signal(Signal::SIGSTOP);
+    drop(second);
+    desk.lookout.kill();
+    desk.lookout.start();
+    desk.lookout.sees_as(&agent, "closed");
 }

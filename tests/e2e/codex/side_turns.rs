@@ -27,6 +27,7 @@ fn a_review_a_compaction_and_a_shell_command_cost_tokens_but_no_turn_and_no_chec
     w.host.until_idle(&w.agent);
     let reviewer = start_review(&w);
     w.host.shell(&reviewer, "true");
+    w.lookout.run(&["agents", "--json"]).ok().stdout.has(&w.agent.id).lacks(&reviewer.id);
     w.lookout.restart();
     w.host.ending_turn(&w.agent, || w.host.stop(&reviewer, "It is fine."));
     w.lookout.until(&goal, "charged", |goal| goal["tokens"] == 3 * TOKENS_PER_CALL).with("turns", 0);
@@ -52,20 +53,16 @@ fn a_continuation_follows_a_review() {
 }
 
 #[test]
-fn what_auto_review_spends_is_counted_once() {
+fn auto_review_is_no_agent_and_what_it_spends_is_counted_once() {
     let w = W::start();
     let settings =
         json!({"sandbox": "workspace-write", "approvalPolicy": "on-request", "approvalsReviewer": "auto_review"});
     let agent = w.host.create_thread(w.scratch.folder("reviewed"), settings);
     let goal = w.set_on(&agent, &["--check", "test -f ../approved"]).id();
-    let escalated = json!({
-        "cmd": "touch ../approved",
-        "login": false,
-        "sandbox_permissions": "require_escalated",
-        "justification": "It lies outside the workspace.",
-    });
-    w.host.model.answer(&agent, &Reply::call(None, "exec_command", escalated));
+    w.host.model.answer(&agent, &Reply::escalated("touch ../approved"));
     let reviewer = w.host.new_caller(&[], agent.folder.clone(), "auto-review's model call");
+    let listed = w.lookout.run(&["agents", "--json"]).ok();
+    listed.stdout.has(&agent.id).lacks(&reviewer.id);
     let verdict = json!({"outcome": "allow", "risk_level": "low", "user_authorization": "high", "rationale": "fine"});
     w.host.model.answer(&reviewer, &Reply::text(&verdict.to_string()).spending(1000));
     w.host.reply(&agent, "Done.");

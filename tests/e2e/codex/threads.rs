@@ -123,13 +123,7 @@ fn an_approval_prompt_is_waited_for_with_one_notification_and_never_answered() {
     let settings = json!({"sandbox": "workspace-write", "approvalPolicy": "on-request"});
     let agent = w.host.create_thread(w.scratch.folder("asks"), settings);
     let goal = w.set_on(&agent, &["--check", "test -f ../approved"]).id();
-    let escalated = json!({
-        "cmd": "touch ../approved",
-        "login": false,
-        "sandbox_permissions": "require_escalated",
-        "justification": "It lies outside the workspace.",
-    });
-    w.host.model.answer(&agent, &Reply::call(None, "exec_command", escalated));
+    w.host.model.answer(&agent, &Reply::escalated("touch ../approved"));
     let question = w.host.receive("item/commandExecution/requestApproval");
     w.lookout.reaches(&goal, "waiting").because("approval");
     eventually("a notification", || read(&notifications).contains('\n').then_some(()));

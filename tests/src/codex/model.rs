@@ -157,6 +157,16 @@ impl Reply {
         Self { item, more_tokens: 0 }
     }
 
+    pub fn escalated(command: &str) -> Self {
+        let arguments = json!({
+            "cmd": command,
+            "login": false,
+            "sandbox_permissions": "require_escalated",
+            "justification": "It lies outside the workspace.",
+        });
+        Self::call(None, "exec_command", arguments)
+    }
+
     pub fn shell(command: &str) -> Self {
         Self::call(None, "exec_command", json!({"cmd": command, "login": false}))
     }

@@ -203,7 +203,7 @@ impl Engine {
             ));
         }
         let agent = self.agent(id).ok_or_else(|| Refusal::UnknownCaller(id.clone()))?;
-        let idle = matches!(agent.state(), AgentState::Idle | AgentState::Held);
+        let idle = matches!(agent.state(), AgentState::Idle | AgentState::Held | AgentState::Closed);
         let goal = agent.goal.ok_or_else(|| Refusal::NoOpenGoal(id.clone()))?;
         self.with_goal(goal, |engine, goal| {
             engine.take_report(goal, kind, note);

@@ -73,6 +73,10 @@ impl Engine {
                     self.agent_mut(id).presumed_dead = running;
                 }
             }
+            Event::Closed => {
+                self.observe(id, Event::Idle);
+                self.agent_mut(id).closed = true;
+            }
             Event::Deleted => self.deleted(id),
         }
     }
@@ -87,6 +91,7 @@ impl Engine {
 
     fn seen(&mut self, id: &AgentId, profile: Profile) {
         let agent = if self.agents.contains_key(id) { self.agent_mut(id) } else { self.mark_active(id) };
+        agent.closed = false;
         if let Some(name) = profile.name.filter(|name| !name.is_empty()) {
             agent.name = Some(text::clip(&name, MAX_NAME_BYTES).into());
         }
@@ -172,6 +177,7 @@ impl Engine {
             return;
         }
         agent.turn = Some(Turn { id: turn, ..Turn::default() });
+        agent.closed = false;
         agent.counted_turn = None;
         agent.presumed_dead = None;
         agent.calls = 0;

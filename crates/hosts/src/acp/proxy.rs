@@ -183,7 +183,11 @@ impl Proxy {
             ("session/delete", Some(session)) if !session.is_empty() => {
                 awaited = Awaited::Deletion { session: session.clone() }
             }
-            ("session/cancel" | "session/close", Some(session)) => self.with_session(session, Session::cancel),
+            ("session/cancel", Some(session)) => self.with_session(session, Session::cancel),
+            ("session/close", Some(session)) => {
+                self.with_session(session, Session::cancel);
+                awaited = Awaited::Closing { session: session.clone() };
+            }
             _ => {}
         }
         self.wire.expect(&message.id, awaited);
@@ -274,6 +278,10 @@ impl Proxy {
                     self.sessions.insert(session.clone(), self.connect(&session, None));
                 }
                 self.with_session(&session, Session::deleted);
+                self.wire.relay_to_editor(line);
+            }
+            Some(Awaited::Closing { session }) if answer.error.is_none() => {
+                self.with_session(&session, |session, _| session.closed());
                 self.wire.relay_to_editor(line);
             }
             _ => self.wire.relay_to_editor(line),

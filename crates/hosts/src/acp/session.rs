@@ -37,6 +37,7 @@ pub(super) struct Session {
     /// False for one that is known only by a goal command.
     is_loaded: bool,
     is_deleted: bool,
+    is_closed: bool,
     open: Option<Open>,
     turn: Option<Turn>,
     /// Prompts that wait for the running turn to end.
@@ -78,6 +79,7 @@ impl Session {
             link,
             is_loaded: false,
             is_deleted: false,
+            is_closed: false,
             open: None,
             turn: None,
             queued: VecDeque::new(),
@@ -90,6 +92,7 @@ impl Session {
 
     pub(super) fn opened(&mut self, folder: Option<String>, is_new: bool) {
         self.is_deleted = false;
+        self.is_closed = false;
         // The editor is owed a snapshot after every load.
         self.published = Value::Null;
         if std::mem::replace(&mut self.is_loaded, true) {
@@ -222,9 +225,14 @@ impl Session {
         self.link.report(vec![Event::Deleted.into()]);
     }
 
-    /// It is deleted, and the service has heard so.
+    /// The agent has confirmed that the session is closed. Its prompt, which the close cancelled, is still answered.
+    pub(super) fn closed(&mut self) {
+        self.is_closed = true;
+    }
+
+    /// It is deleted or closed, and nothing is left to tell the editor or the service.
     pub(super) fn is_over(&self) -> bool {
-        self.is_deleted && self.is_settled()
+        (self.is_deleted || (self.is_closed && self.open.is_none())) && self.is_settled()
     }
 
     pub(super) fn agent_died(&mut self, wire: &mut Wire) {

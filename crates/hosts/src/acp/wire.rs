@@ -15,6 +15,7 @@ pub(super) enum Awaited {
     Session { known_as: Option<String>, folder: Option<String>, alias: String, is_new: bool },
     Turn { session: String },
     Deletion { session: String },
+    Closing { session: String },
     Other,
 }
 

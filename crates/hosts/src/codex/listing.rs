@@ -33,7 +33,7 @@ impl Codex {
         let described = described.ok().and_then(Result::ok).unwrap_or_default();
         let mut found: HashMap<_, _> = described
             .iter()
-            .filter(|thread| !thread.ephemeral)
+            .filter(|thread| !thread.ephemeral && !thread.is_internal())
             .map(|thread| self.candidate(thread))
             .map(|agent| (agent.id.clone(), agent))
             .collect();
@@ -41,6 +41,7 @@ impl Codex {
             let Some(id) = locate::thread_of(&log).map(|id| self.port.agent(id)) else { continue };
             if !found.contains_key(&id)
                 && let Some(header) = rollout::header(&log)
+                && !header.is_internal()
             {
                 let agent = Candidate {
                     id: id.clone(),

@@ -96,6 +96,7 @@ pub(super) struct Header {
     pub agent_path: Option<String>,
     /// The records before this one are a copy of the parent's history.
     pub subagent_history_start_ordinal: u64,
+    source: Value,
 }
 
 /// A sub-agent that a lead's log names.
@@ -113,6 +114,15 @@ pub(super) fn task_name(path: &str) -> String {
     path.rsplit('/').next().unwrap_or(path).into()
 }
 
+/// Whether a thread with this `source` is one that Codex keeps for itself, as for auto-review or a `/review`.
+/// Such a thread is no agent. The daemon and the log spell the key differently.
+pub(super) fn is_internal(source: &Value) -> bool {
+    match source.get("subagent").or(source.get("subAgent")) {
+        Some(kind) => kind.get("thread_spawn").is_none(),
+        None => source.get("internal").is_some(),
+    }
+}
+
 impl Task {
     /// Under multi-agent v1, which gives it no path.
     fn spawned(id: String) -> Self {
@@ -121,6 +131,10 @@ impl Task {
 }
 
 impl Header {
+    pub(super) fn is_internal(&self) -> bool {
+        is_internal(&self.source)
+    }
+
     pub(super) fn name(&self) -> Option<String> {
         self.agent_path.as_deref().map(task_name).or(self.agent_nickname.clone())
     }

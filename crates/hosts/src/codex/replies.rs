@@ -86,24 +86,8 @@ pub(super) struct ThreadInfo {
     pub agent_nickname: Option<String>,
     name: Option<String>,
     /// For a top-level thread, Codex gives a word here.
-    #[serde(default, deserialize_with = "or_default")]
-    source: Option<Source>,
-}
-
-#[derive(Deserialize)]
-struct Source {
-    #[serde(rename = "subAgent")]
-    sub_agent: SubAgent,
-}
-
-#[derive(Deserialize)]
-struct SubAgent {
-    thread_spawn: Spawn,
-}
-
-#[derive(Deserialize)]
-struct Spawn {
-    agent_path: Option<String>,
+    #[serde(default)]
+    source: Value,
 }
 
 impl ThreadInfo {
@@ -114,7 +98,11 @@ impl ThreadInfo {
 
     /// Only a sub-agent under multi-agent v2 has one.
     pub(super) fn agent_path(&self) -> Option<&str> {
-        self.source.as_ref()?.sub_agent.thread_spawn.agent_path.as_deref()
+        self.source.pointer("/subAgent/thread_spawn/agent_path")?.as_str()
+    }
+
+    pub(super) fn is_internal(&self) -> bool {
+        super::record::is_internal(&self.source)
     }
 }
 

@@ -10,7 +10,10 @@ use std::path::{Path, PathBuf};
 
 use self::{entries::Settings, server::Server};
 use super::Config;
-use crate::setup::{Action, Changes, Invocation, SettingsFile};
+use crate::{
+    launch::block_on,
+    setup::{Action, Changes, Invocation, SettingsFile},
+};
 
 /// It blocks, and must be called outside any async runtime.
 pub(super) fn run(config: &Config, lookout: &Invocation, action: Action) -> Result<Changes, String> {
@@ -50,9 +53,9 @@ fn change(config: &Config, lookout: &Invocation, action: Action, file: &mut Sett
         Action { remove: true, .. } if settings.changes().is_empty() => Vec::new(),
         Action { remove: true, .. } => {
             file.write(settings.text().as_deref())?;
-            server::block_on(reload_daemon(config))?
+            block_on(async { Ok(reload_daemon(config).await) })?
         }
-        Action { remove: false, .. } => server::block_on(write_and_trust(config, file, &mut settings))??,
+        Action { remove: false, .. } => block_on(write_and_trust(config, file, &mut settings))?,
     };
     let (path, changes) = (file.path().display(), settings.changes());
     let heading = match action {

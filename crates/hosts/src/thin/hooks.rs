@@ -83,7 +83,7 @@ pub(crate) fn answer(
     let folder = project.map(|project| super::folder::choose(&project, session.cwd.as_deref()));
     let mut events = super::introduce(kind, folder.or(session.cwd.clone()));
     events.extend(match &event {
-        HookEvent::SessionEnded => Some(Event::Idle.into()),
+        HookEvent::SessionEnded => Some(Event::Closed.into()),
         HookEvent::TurnStarted => Some(ClientEvent::TurnStarted { message: None }),
         HookEvent::ToolCalled(tool) => Some(ClientEvent::ToolCalled { tool: tool.clone() }),
         HookEvent::TurnFailed(outcome) => Some(super::turn_ended(outcome.clone(), None)),

@@ -23,6 +23,10 @@ fn in_version_1(events: &[ClientEvent]) -> Option<Vec<ClientEvent>> {
     older.retain(|event| !matches!(event, ClientEvent::Other(Event::Alive)));
     let mut has_changed = older.len() < events.len();
     for event in &mut older {
+        if matches!(event, ClientEvent::Other(Event::Closed)) {
+            *event = Event::Idle.into();
+            has_changed = true;
+        }
         let ClientEvent::TurnEnded { outcome, .. } = event else { continue };
         let Outcome::Failed { failure, .. } = outcome else { continue };
         match failure {
@@ -53,11 +57,12 @@ mod tests {
             (Failure::NoCredit, "permanent"),
             (Failure::Safety, "interrupted"),
         ] {
-            let events = vec![Event::Alive.into(), thin::turn_ended(thin::failed(failure, ""), None)];
+            let events =
+                vec![Event::Alive.into(), thin::turn_ended(thin::failed(failure, ""), None), Event::Closed.into()];
             let heard = RefCell::new(Vec::new());
             let old_service = |command: Command| {
                 let line = serde_json::to_string(&command).unwrap();
-                if line.contains("alive") || !line.contains(expected) {
+                if line.contains("alive") || line.contains("closed") || !line.contains(expected) {
                     return Err(Error::Failed("the service cannot read this request".into()));
                 }
                 heard.borrow_mut().push(line);

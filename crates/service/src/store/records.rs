@@ -39,6 +39,7 @@ record_struct!(AgentRecord for Agent {
     own_goals_in_a_row: u32,
     first_goal: Option<GoalIdRecord>,
     gone: bool,
+    closed: bool,
     halt: Option<HaltRecord>,
     presumed_dead: Option<TurnRecord>,
 } not_stored { away, heard_at, goal, unsaved });

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{Child, ChildStdout, Command},
-    task::{JoinHandle, LocalSet},
+    task::JoinHandle,
     time::timeout,
 };
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
@@ -59,11 +59,6 @@ pub(super) struct Hook {
 pub(super) enum Server {
     Daemon(Rc<Rpc>),
     Own(Box<OwnServer>),
-}
-
-pub(super) fn block_on<T>(work: impl Future<Output = T>) -> Result<T, String> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    Ok(LocalSet::new().block_on(&runtime.map_err(|error| format!("cannot start to talk to Codex: {error}"))?, work))
 }
 
 impl Server {

@@ -39,7 +39,7 @@ fn agent(agent: &mut Value) -> Option<()> {
     if !turn.is_null() {
         set(turn, "was_charged", was_charged)?;
     }
-    add(agent, json!({"halt": null, "presumed_dead": null}))
+    add(agent, json!({"closed": false, "halt": null, "presumed_dead": null}))
 }
 
 fn goal(goal: &mut Value) -> Option<()> {
