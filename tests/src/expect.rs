@@ -16,7 +16,7 @@ pub(crate) fn poll<T>(probe: impl FnMut() -> Result<T, String>) -> T {
 }
 
 #[track_caller]
-fn poll_within<T>(patience: Duration, mut probe: impl FnMut() -> Result<T, String>) -> T {
+pub(crate) fn poll_within<T>(patience: Duration, mut probe: impl FnMut() -> Result<T, String>) -> T {
     let start = Instant::now();
     loop {
         match probe() {

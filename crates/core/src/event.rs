@@ -25,6 +25,8 @@ pub struct Capabilities {
     pub withdraws: bool,
     /// Its agents take messages, unless an [`Event::TakesInput`] says otherwise.
     pub takes_input: bool,
+    /// lookout can only hold a stop, and never start a turn. So it cannot retry one that failed.
+    pub only_holds: bool,
     /// Its agents may have a sandbox, so a check waits for an [`Event::Rights`].
     pub sandboxes: bool,
     /// A lead gets news together with its task's answer only if the news is there before the task is released.

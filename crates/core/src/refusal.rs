@@ -2,6 +2,10 @@
 
 use crate::{AgentId, GoalId, Status};
 
+/// A host runs what a person types after `!` as it runs its agent's commands, so lookout cannot tell the two apart.
+const TYPED_INSIDE: &str =
+    "A command inside an agent's session counts as the agent's, so a person must use another terminal";
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     /// The request makes no sense in any state.
@@ -9,19 +13,25 @@ pub enum Refusal {
     Invalid(String),
     #[error("a check, and any process that it starts, may read goals but not change them")]
     FromCheck,
-    #[error("the calling agent {0} is unknown to lookout; `lookout agents` lists the agents that it can see")]
+    #[error(
+        "the calling agent {0} is unknown to lookout; `lookout agents` lists the agents that it can see. {TYPED_INSIDE}"
+    )]
     UnknownCaller(AgentId),
     #[error("there is no agent {0} any more; `lookout agents` lists the agents")]
     UnknownAgent(AgentId),
     #[error("there is no goal {0}; `lookout list --all` lists the goals")]
     UnknownGoal(GoalId),
-    #[error("an agent may set or change goals only on itself and on tasks that it created, and {0} is neither")]
+    #[error(
+        "an agent may set or change goals only on itself and on tasks that it created, and {0} is neither. {TYPED_INSIDE}"
+    )]
     NotYourTask(AgentId),
-    #[error("{0} was set by someone else, so you cannot change or replace it; if it cannot be met, report `blocked`")]
+    #[error(
+        "{0} was set by someone else, so you cannot change or replace it; if it cannot be met, report `blocked`. {TYPED_INSIDE}"
+    )]
     NotYourGoal(GoalId),
-    #[error("{0} is paused for a person to decide; ask them to run `lookout resume {0}`")]
+    #[error("{0} is paused for a person to decide; ask them to run `lookout resume {0}`. {TYPED_INSIDE}")]
     PausedForPerson(GoalId),
-    #[error("only a person may use {0}; leave it out, or ask them to set the goal")]
+    #[error("only a person may use {0}; leave it out, or ask them to set the goal. {TYPED_INSIDE}")]
     PersonOnly(&'static str),
     #[error("only an agent can {0}; to act as one, add `--as HOST:ID`")]
     AgentOnly(&'static str),
@@ -43,19 +53,23 @@ pub enum Refusal {
         "--keep would undo the work of {0}, which is open in the same folder; give each goal a worktree with --folder"
     )]
     SharedFolder(GoalId),
-    #[error("only a person may restore files; ask them to run `lookout restore`")]
+    #[error("only a person may restore files; ask them to run `lookout restore`. {TYPED_INSIDE}")]
     RestoreByAgent,
-    #[error("only a person may accept a refuted pass; explain the change in your reply, and they will decide")]
+    #[error(
+        "only a person may accept a refuted pass; explain the change in your reply, and they will decide. {TYPED_INSIDE}"
+    )]
     AcceptByAgent,
     #[error(
         "the latest round of {0} had no pass that was refuted, so there is nothing to accept; see `lookout show {0}`"
     )]
     NothingToAccept(GoalId),
-    #[error("an agent may read only its own goals and those of its tasks, and {0} is neither")]
+    #[error("an agent may read only its own goals and those of its tasks, and {0} is neither. {TYPED_INSIDE}")]
     NotYoursToRead(GoalId),
     #[error("{0} is open, and its agent may be changing the files; run `lookout pause {0}` first")]
     RestoreWhileOpen(GoalId),
-    #[error("a budget that covers you is spent, so you can set and resume no goal; stop, and say how things stand")]
+    #[error(
+        "a budget that covers you is spent, so you can set and resume no goal; stop, and say how things stand. {TYPED_INSIDE}"
+    )]
     CallerSpent,
     #[error("{0} cannot resume, because its deadline has passed; give it another with `lookout edit {0} --until ...`")]
     DeadlinePassed(GoalId),

@@ -49,6 +49,10 @@ impl Table<'_> {
         }
     }
 
+    pub(crate) fn shows_endings(&self) -> Result<bool, ConfigError> {
+        Ok(!self.switch("endings", "hide", "show")?)
+    }
+
     pub(crate) fn task_updates(&self) -> Result<bool, ConfigError> {
         self.switch("task_updates", "all", "off")
     }

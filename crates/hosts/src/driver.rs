@@ -6,7 +6,7 @@ use lookout_check::Wrapper;
 use lookout_core::{Delivery, Message, naming::Candidate};
 use tokio::{sync::mpsc, task::spawn_local};
 
-use crate::{Backoff, Cursors, Follow, HostHandle, Link, Permit, Report, handle::Request, port::Port};
+use crate::{Backoff, Cursors, Follow, HostHandle, Link, Permit, Report, announce::Shown, handle::Request, port::Port};
 
 const QUEUED_REQUESTS: usize = 1024;
 /// The longest pause is short, so that work goes on soon after a shortage has ended.
@@ -51,6 +51,10 @@ pub(crate) trait Host: 'static {
 
     async fn list(self: &Rc<Self>) -> Vec<Candidate> {
         Vec::new()
+    }
+
+    async fn show(self: &Rc<Self>, _agent: &str, _line: &str) -> Result<Shown, String> {
+        Err("this host has no way to".into())
     }
 
     fn wrapper(&self, _sandbox: &str, _folder: &str) -> Result<Wrapper, String> {
@@ -105,6 +109,9 @@ async fn serve<H: Host>(host: Rc<H>, request: Request) {
         }
         Request::Wrapper { sandbox, folder, reply } => {
             let _ = reply.send(host.wrapper(&sandbox, &folder));
+        }
+        Request::Show { agent, line, reply } => {
+            let _ = reply.send(host.show(&agent, &line).await);
         }
         Request::Send { message, permit, in_doubt } => {
             deliver(&host, Attempt { message: &message, permit: &permit, in_doubt, is_retry: false }).await;

@@ -7,7 +7,7 @@ use lookout_core::{Message, naming::Candidate};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::Permit;
+use crate::{Permit, announce::Shown};
 
 /// Whether a host can be reached, in words for `lookout status`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +33,7 @@ pub(crate) enum Request {
     List(oneshot::Sender<Vec<Candidate>>),
     Link(oneshot::Sender<Link>),
     Wrapper { sandbox: String, folder: String, reply: oneshot::Sender<Result<Wrapper, String>> },
+    Show { agent: String, line: String, reply: oneshot::Sender<Result<Shown, String>> },
     Send { message: Box<Message>, permit: Permit, in_doubt: bool },
 }
 
@@ -75,6 +76,11 @@ impl HostHandle {
     /// The command that runs a check inside an agent's own sandbox.
     pub async fn wrapper(&self, sandbox: String, folder: String) -> Option<Result<Wrapper, String>> {
         self.ask(|reply| Request::Wrapper { sandbox, folder, reply }).await
+    }
+
+    /// Puts a line before the person in this agent's session, without a model call.
+    pub async fn show(&self, agent: String, line: String) -> Option<Result<Shown, String>> {
+        self.ask(|reply| Request::Show { agent, line, reply }).await
     }
 
     /// Has the host try until it succeeds or the permit is revoked. `in_doubt`: it may have been sent before a restart.

@@ -6,7 +6,10 @@
 use std::{any::Any, fmt::Debug, io, path::PathBuf, sync::Arc};
 
 use lookout_core::{AgentId, Capabilities};
-use lookout_protocol::{Home, Result, request::Claim};
+use lookout_protocol::{
+    Home, Result,
+    request::{Claim, TranscriptEnd},
+};
 use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 
@@ -94,6 +97,11 @@ pub trait DaemonConfig: AnyEq + Debug + Send + Sync {
         None
     }
 
+    /// Whether its interface is to show the person that a goal has ended or paused.
+    fn shows_endings(&self) -> bool {
+        false
+    }
+
     /// The host's own program, where lookout has to run it.
     fn program(&self) -> Option<Program> {
         None
@@ -147,6 +155,21 @@ pub trait ThinKind: HostKind {
         false
     }
 
+    /// Whether its agents are programs that lookout may also know as a host, under the same ids.
+    fn relays_other_hosts(&self) -> bool {
+        false
+    }
+
+    /// Whether the transcript shows, after `end`, that a person interrupted the turn. It blocks.
+    fn was_interrupted(&self, _end: &TranscriptEnd) -> io::Result<bool> {
+        Ok(false)
+    }
+
+    /// The host's settings that keep it from running what its set-up installed.
+    fn obstacles(&self) -> Vec<Obstacle> {
+        Vec::new()
+    }
+
     /// Whether [`ThinKind::set_up`] has anything to install. If not, its error says what to do instead.
     fn has_setup(&self) -> bool {
         true
@@ -157,6 +180,12 @@ pub trait ThinKind: HostKind {
     fn agent(&self, session: &str) -> AgentId {
         AgentId::new(self.name(), session)
     }
+}
+
+/// A fault in a host's own settings, in words for `lookout doctor`.
+pub struct Obstacle {
+    pub detail: String,
+    pub fix: String,
 }
 
 /// Equality between values of any types, by which a reload tells whether a host's settings have changed.

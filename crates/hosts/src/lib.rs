@@ -21,6 +21,7 @@ pub mod hook;
 pub mod registry;
 
 // What the hosts share.
+pub mod announce;
 mod backoff;
 mod claims;
 pub mod config;

@@ -211,6 +211,27 @@ pub struct ClientUpdate {
     pub totals: Option<Spend>,
     pub events: Vec<ClientEvent>,
     pub takes_input: Option<bool>,
+    /// From a host that runs no hook when a person interrupts a turn. The service looks for that here.
+    pub transcript: Option<TranscriptEnd>,
+    pub clearing: Option<Clearing>,
+    /// The client can show the person something now, and so asks for [`AgentStatus::is_unannounced`].
+    #[serde(default)]
+    pub can_announce: bool,
+}
+
+/// How far a session's transcript had been written when a hook ran.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TranscriptEnd {
+    pub path: PathBuf,
+    pub offset: u64,
+}
+
+/// The two halves of a `/clear`, which puts a new session in the place of an old one. Neither is told of the other.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Clearing {
+    OldSession,
+    NewSession,
 }
 
 /// An event as a thin client knows it. It has no ids for turns, so it means the running turn, or else a new one.
@@ -272,6 +293,12 @@ pub struct AgentStatus {
     pub messages: Vec<Message>,
     /// Where the service takes the agent to work.
     pub folder: Option<String>,
+    /// A budget is spent, so the agent may call no further tool.
+    #[serde(default)]
+    pub must_stop: bool,
+    /// The goal has paused or ended, and this is the first client that could show that.
+    #[serde(default)]
+    pub is_unannounced: bool,
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! The service, as a library: it feeds the core with events and commands, saves each step, and carries out its effects.
 
+mod announcements;
 mod awake;
 mod catch_up;
 mod commands;
@@ -10,6 +11,7 @@ mod daemons;
 mod detached;
 mod effects;
 mod folders;
+mod hook_sessions;
 mod lock;
 mod log_queue;
 mod lookup;

@@ -43,6 +43,9 @@ impl Service {
     pub(crate) async fn caller(&self, identity: &Identity) -> Result<Caller> {
         let Some(claim) = &identity.claim else { return Ok(Caller::Person) };
         let claimants = self.claimants(claim)?;
+        if let Some(session) = claimants.iter().find_map(|id| self.relayed_as(id)) {
+            return Ok(Caller::Agent(session));
+        }
         let mut known = Vec::new();
         for id in &claimants {
             let has_goal = self.engine(|engine| engine.agent(id).is_some_and(|agent| agent.open_goal().is_some()));
@@ -76,6 +79,7 @@ impl Service {
         let mut agents: Vec<Candidate> = agents
             .into_values()
             .filter(|agent| hosts.contains_key(agent.id.host()) || self.is_attached(agent.id.host()))
+            .filter(|agent| self.relayed_as(&agent.id).is_none())
             .collect();
         agents.sort_by_key(|agent| std::cmp::Reverse(agent.activity));
         agents

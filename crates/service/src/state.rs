@@ -20,9 +20,11 @@ use tokio::{
 };
 
 use crate::{
+    announcements::Announcements,
     config::Config,
     daemons::Daemons,
     folders::Folders,
+    hook_sessions::HookSessions,
     own_files::OwnFiles,
     reports::QUEUED_REPORTS,
     runs::Overseen,
@@ -54,6 +56,8 @@ pub(crate) struct Service {
     pub backlog_read: Cell<u64>,
     pub work: RefCell<Work>,
     pub clients: ConnectedClients,
+    pub hook_sessions: HookSessions,
+    pub announcements: Announcements,
     /// Each open connection holds a clone.
     pub connections: Rc<()>,
     pub overseen: Overseen,
@@ -109,6 +113,8 @@ impl Service {
             backlog_read: Cell::new(0),
             work: RefCell::default(),
             clients: ConnectedClients::default(),
+            hook_sessions: HookSessions::default(),
+            announcements: Announcements::default(),
             connections: Rc::default(),
             overseen: Overseen::default(),
             daemons: Daemons::default(),
@@ -237,6 +243,7 @@ impl Service {
             // Nobody may be watching.
             let _ = self.changes.send(goal.id);
         }
+        step.history.iter().for_each(|entry| self.announce(entry));
         step.effects.into_iter().for_each(|effect| self.act(effect));
         Ok(result)
     }

@@ -13,6 +13,8 @@ use crate::{state::Service, store::ClientCursor};
 
 /// A client that is still running finds a restarted service in well under a second.
 const CLIENTS_RETURN_WITHIN: Duration = Duration::from_secs(10);
+/// Hosts that count their sessions share ids by chance. A random id of this length is the same session.
+const MIN_UNIQUE_ID_BYTES: usize = 20;
 
 /// The clients that are connected.
 #[derive(Default)]
@@ -58,6 +60,17 @@ impl Service {
     /// A configured host keeps its name, even if a kind of client has it too.
     pub(crate) fn is_attached(&self, host: &str) -> bool {
         registry::thin_kind(host).is_some() && !self.config().hosts.contains_key(host)
+    }
+
+    /// The connected client that relays this very session. The session's own host knows it too, and
+    /// its plugin and its tools call under that host's name.
+    pub(crate) fn relayed_as(&self, id: &AgentId) -> Option<AgentId> {
+        let has_goal = |id: &AgentId| self.engine(|engine| engine.agent(id).is_some_and(|agent| agent.goal.is_some()));
+        if id.local().len() < MIN_UNIQUE_ID_BYTES || has_goal(id) {
+            return None;
+        }
+        let relays = registry::thin_kinds().filter(|kind| kind.relays_other_hosts() && kind.name() != id.host());
+        relays.map(|kind| kind.agent(id.local())).find(|twin| self.clients.clients.borrow().contains_key(twin))
     }
 
     pub(crate) fn attached_agent(&self, identity: &Identity) -> Result<AgentId> {
@@ -139,11 +152,21 @@ impl Service {
                 for event in events {
                     engine.observe(&agent, event.in_turn(current_turn(engine, &agent)));
                 }
+                if let Some(clearing) = update.clearing {
+                    self.hook_sessions.follow_clearing(engine, &agent, clearing);
+                }
                 extras.client_cursor = Some((agent.clone(), cursor));
             })?;
         }
+        if let Some(end) = update.transcript {
+            self.watch_transcript(&agent, end);
+        }
+        let goal = self.current_goal(&agent)?;
         Ok(AgentStatus {
-            goal: self.current_goal(&agent)?.map(|goal| self.view(&Caller::Agent(agent.clone()), goal)),
+            must_stop: self.engine(|engine| engine.must_stop(&agent)),
+            is_unannounced: update.can_announce
+                && goal.as_ref().is_some_and(|goal| self.announcements.take(&agent, goal.id)),
+            goal: goal.map(|goal| self.view(&Caller::Agent(agent.clone()), goal)),
             folder: self.engine(|engine| engine.agent(&agent)?.folder().map(String::from)),
             messages: self.engine(|engine| engine.messages_for(&agent)),
         })

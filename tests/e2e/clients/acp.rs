@@ -54,15 +54,15 @@ impl Editor {
     }
 
     /// The agent says back whatever reaches it, so that a request returns as the agent's, and so does an answer to it.
-    fn with_echoing_agent(desk: &Desk) -> Self {
+    fn with_echoing_agent(desk: &Desk, session: &str) -> Self {
         let mut editor = Self::launch(desk.lookout.command(&["acp", "--", "cat"]).current_dir(&desk.project));
         editor.send("initialize", json!({"protocolVersion": 1}));
         editor.answer_as_agent("initialize", json!({"protocolVersion": 1}));
         editor.answer(1);
         editor.send("session/new", json!({"cwd": desk.project, "mcpServers": []}));
-        editor.answer_as_agent("session/new", json!({"sessionId": "s"}));
+        editor.answer_as_agent("session/new", json!({"sessionId": session}));
         editor.answer(2);
-        editor.session = "s".into();
+        editor.session = session.into();
         editor
     }
 
@@ -273,7 +273,7 @@ fn lines_are_relayed_untouched_and_version_2_has_no_goals() {
 #[test]
 fn a_question_makes_the_goal_wait_a_refusal_pauses_it_and_a_deletion_clears_it() {
     let desk = Desk::default();
-    let mut editor = Editor::with_echoing_agent(&desk);
+    let mut editor = Editor::with_echoing_agent(&desk, "s");
     let prompt = editor.prompt("/goal finish");
     editor.peer.hears("the first turn", |message| message["method"] == "session/prompt");
 
@@ -295,7 +295,7 @@ fn a_question_makes_the_goal_wait_a_refusal_pauses_it_and_a_deletion_clears_it()
 fn a_session_is_closed_by_its_editor_and_by_the_end_of_its_proxy() {
     let desk = Desk::default();
     desk.lookout.start();
-    let mut editor = Editor::with_echoing_agent(&desk);
+    let mut editor = Editor::with_echoing_agent(&desk, "s");
     desk.lookout.sees_as("acp:s", "idle");
     editor.send("session/close", json!({}));
     editor.answer_as_agent("session/close", json!({}));
@@ -305,4 +305,18 @@ fn a_session_is_closed_by_its_editor_and_by_the_end_of_its_proxy() {
     desk.lookout.sees_as("acp:s", "idle");
     drop(editor);
     desk.lookout.sees_as("acp:s", "closed");
+}
+
+/// OpenCode's plugin names its session as OpenCode does, whoever drives it.
+#[test]
+fn a_call_under_the_name_of_the_sessions_own_host_reaches_its_goal() {
+    for (session, is_same) in [("ses_0123456789abcdefghijklmnop", true), ("1", false)] {
+        let desk = Desk::default();
+        let mut editor = Editor::with_echoing_agent(&desk, session);
+        editor.prompt("/goal finish");
+        editor.peer.hears("the first turn", |message| message["method"] == "session/prompt");
+        let reported = desk.lookout.run(&["--as", &format!("opencode:{session}"), "report", "progress", "halfway"]);
+        assert_eq!(reported.status.success(), is_same, "{}", reported.stderr);
+        assert_eq!(desk.lookout.show("g1")["note"] == "halfway", is_same);
+    }
 }

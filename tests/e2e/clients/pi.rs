@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use lookout_tests::{Desk, Gate, Peer, Process, Text, read, write};
+use lookout_tests::{Desk, Gate, Peer, Process, Screen, Text, read, write};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -238,4 +238,44 @@ fn a_pi_that_quit_is_closed_even_if_the_service_was_not_there_to_see_it() {
     desk.lookout.kill();
     desk.lookout.start();
     desk.lookout.sees_as(&agent, "closed");
+}
+
+#[test]
+fn its_terminal_shows_a_long_check_and_escape_ends_that_at_once() {
+    let desk = desk();
+    let gate = Gate::new(&desk.scratch, "gate");
+    write(desk.project.join("check.sh"), &gate.check);
+    gate.exit(1, 1);
+    let screen = Screen::open(&desk.scratch, &pi(&desk, &[]));
+    // pi lists its agent only once its extensions are loaded.
+    lookout_tests::wait_long_until("pi to start", || desk.lookout.run(&["agents"]).stdout.contains("pi:"));
+    screen.enter("/goal finish --check 'sh check.sh' --verify off");
+    desk.model.say("Everything passes now.");
+    gate.started(2);
+    screen.shows("lookout g1: its check is running");
+    screen.press("Escape");
+    gate.stopped(2);
+    screen.shows("g1 is paused").has("/goal resume");
+
+    screen.enter("what is left?");
+    desk.model.newest().has("what is left?");
+    desk.model.say("Only the check.");
+    screen.shows("Only the check.").lacks("its check is running");
+    gate.exit(3, 0);
+    screen.enter("/goal resume");
+    screen.shows("g1 is met");
+}
+
+#[test]
+fn a_prompt_after_an_abort_during_the_check_does_not_stay_queued() {
+    let desk = desk();
+    let gate = Gate::new(&desk.scratch, "gate");
+    gate.exit(1, 1);
+    let mut pi = prompted(&desk, &format!("/goal finish --check \"{}\"", gate.check));
+    desk.model.say("Done?");
+    gate.started(2);
+    pi.send(&json!({"type": "abort"}));
+    pi.send(&json!({"type": "prompt", "message": "what is left?", "streamingBehavior": "steer"}));
+    desk.model.newest().has("what is left?");
+    desk.lookout.reaches("g1", "paused");
 }

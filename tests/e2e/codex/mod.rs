@@ -7,6 +7,7 @@ mod exec;
 mod leads;
 mod logs;
 mod sandbox;
+mod screen;
 mod setup;
 mod side_turns;
 mod tasks;

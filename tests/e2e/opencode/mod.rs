@@ -1,6 +1,7 @@
 //! What only OpenCode has, against the real `opencode serve --service`.
 
 mod failures;
+mod screen;
 mod server;
 mod sessions;
 mod setup;

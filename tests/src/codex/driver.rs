@@ -134,8 +134,12 @@ impl Host for Codex {
         codex
     }
 
+    /// A line that lookout shows is a turn in the log, which tests would count among their own.
     fn config(&self) -> String {
-        format!("[hosts.codex]\nkind = \"codex\"\nhome = {:?}\nprogram = {:?}\n", self.home, self.program)
+        format!(
+            "[hosts.codex]\nkind = \"codex\"\nendings = \"hide\"\nhome = {:?}\nprogram = {:?}\n",
+            self.home, self.program
+        )
     }
 
     #[track_caller]

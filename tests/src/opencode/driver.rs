@@ -81,8 +81,9 @@ impl Host for OpenCode {
         opencode
     }
 
+    /// A line that lookout shows waits in the inbox, which tests would take for work.
     fn config(&self) -> String {
-        format!("[hosts.opencode]\nkind = \"opencode\"\nservice = {:?}\n", self.service_file)
+        format!("[hosts.opencode]\nkind = \"opencode\"\nendings = \"hide\"\nservice = {:?}\n", self.service_file)
     }
 
     #[track_caller]

@@ -66,6 +66,17 @@ impl OpenCode {
         self.port.replace(port);
         let service = json!({"hostname": "127.0.0.1", "port": port, "password": PASSWORD});
         write(self.scratch.path("user/.config/opencode/service.json"), service.to_string());
+        self.keep_offline(command);
+    }
+
+    /// Its terminal interface, which attaches to the running server.
+    pub fn interface(&self, agent: &crate::Agent) -> std::process::Command {
+        let mut command = self.scratch.command(native_binary());
+        self.keep_offline(command.args(["--session", agent.local()]).current_dir(&agent.folder));
+        command
+    }
+
+    fn keep_offline(&self, command: &mut std::process::Command) {
         command.env("PATH", format!("/usr/bin:/bin:{}", native_binary().parent().unwrap().display()));
         command.env("TMPDIR", self.scratch.folder("tmp")).env("DO_NOT_TRACK", "1");
         for switch in ["AUTOUPDATE", "MODELS_FETCH", "FREE_MODELS", "CLAUDE_CODE"] {

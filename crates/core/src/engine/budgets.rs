@@ -30,6 +30,17 @@ impl Engine {
         self.overrun(goal).or_else(|| goal.usage_of_budget(self.meta.work_clock).spent(&goal.spec.limits))
     }
 
+    /// Whether a spent budget forbids the agent to go on. A host that takes no interrupt asks this before each tool call.
+    pub fn must_stop(&self, id: &AgentId) -> bool {
+        let Some(agent) = self.agent(id) else { return false };
+        // The budget may have been raised since.
+        let is_still_spent = match agent.goal.and_then(|goal| self.open_goal(goal)) {
+            Some(goal) => !goal.is_paused() && self.overrun(goal).is_some(),
+            None => true,
+        };
+        matches!(agent.halt, Some(Halt::BudgetSpent { .. })) && is_still_spent
+    }
+
     pub(super) fn validate_deadline(&self, options: &Options) -> Result<(), Refusal> {
         match options.until {
             Some(until) if until <= self.now => {

@@ -63,7 +63,7 @@ impl Engine {
                 return self.end(goal, Ending::Broken, reason.into());
             }
             // No retry follows, so the last check may as well run now.
-            _ if self.spent(goal).is_some() => return self.enter(goal, Phase::Due),
+            _ if can.only_holds || self.spent(goal).is_some() => return self.enter(goal, Phase::Due),
             Failure::UsageLimit { retry_at } => return self.usage_limit(goal, retry_at),
             Failure::Outage { retry_at } => return self.outage(goal, retry_at, turn.used_tool),
             Failure::Unnamed if did_nothing => return self.outage(goal, None, false),

@@ -7,7 +7,7 @@ use crate::{
     Actor, AgentId, Goal, GoalId, Options, Refusal, Spec,
     goal::{FirstCheck, Ledger, RuleState},
     measures::Measures,
-    phase::{Ending, Phase},
+    phase::{Ending, Phase, Wait},
 };
 
 const UPCOMING_WITHIN: Duration = Duration::from_mins(10);
@@ -202,6 +202,29 @@ impl Engine {
             begin(self, goal)
         }
         self.want_start_measured(goal);
+    }
+
+    /// Moves an open goal to the session that has taken the place of a closed one, and remembers nothing of it.
+    pub fn carry_over(&mut self, from: &AgentId, to: &AgentId) {
+        let is_closed = self.agent(from).is_some_and(|agent| agent.closed);
+        let is_free = self.agent(to).is_some_and(|agent| agent.goal.is_none());
+        if !is_closed || !is_free || from.host() != to.host() {
+            return;
+        }
+        self.with_goal_of(from, |engine, goal| {
+            engine.agent_mut(from).goal = None;
+            if goal.set_by.is(from) {
+                goal.set_by = Actor::Agent(to.clone());
+            }
+            goal.rules.last_turn = None;
+            goal.rules.shown = Default::default();
+            engine.bind(goal, to, |engine, goal| {
+                if !goal.is_paused() && !matches!(goal.phase, Phase::Waiting(Wait::NextTurn)) {
+                    engine.carry_on(goal);
+                }
+            });
+            engine.record_with_reason(goal, "moved", format!("this session took the place of {from}"));
+        });
     }
 
     pub(super) fn upcoming_of(&self, lead: &AgentId) -> impl Iterator<Item = &Goal> {

@@ -16,6 +16,7 @@ pub(crate) const CAN_DO_ALL: Capabilities = Capabilities {
     interrupts: true,
     withdraws: true,
     takes_input: true,
+    only_holds: false,
     sandboxes: false,
     news_before_release: false,
     task_updates: false,

@@ -46,6 +46,10 @@ impl ThinKind for Kind {
         true
     }
 
+    fn relays_other_hosts(&self) -> bool {
+        true
+    }
+
     fn has_setup(&self) -> bool {
         false
     }

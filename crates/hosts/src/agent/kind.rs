@@ -76,6 +76,7 @@ impl DaemonConfig for Config {
             interrupts: true,
             withdraws: true,
             takes_input: true,
+            only_holds: false,
             sandboxes: true,
             task_updates: self.task_updates,
             ..Capabilities::default()

@@ -1,31 +1,33 @@
 //! Claude Code, through its hooks. Usage is read from the transcripts of the session and its sub-agents.
 
+mod settings;
+
 use std::{io, path::Path};
 
 use lookout_core::{Capabilities, Failure, Outcome, Spend};
-use lookout_protocol::{Home, Result, request::Claim};
+use lookout_protocol::{
+    Home, Result,
+    request::{Claim, TranscriptEnd},
+};
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::{
     claims,
     hold::{Hook, HookCall, LET_IT_STOP},
     json::or_default,
-    kind::{HostKind, ThinKind},
+    kind::{HostKind, Obstacle, ThinKind},
     provider_error,
     setup::{Action, Changes, Invocation},
     thin::{
         self,
-        hook_settings::HookSettings,
         hooks::{self, HookEvent, Session},
         transcript,
     },
 };
 
-const SETTINGS: HookSettings = HookSettings {
-    events: &["SessionStart", "SessionEnd", "UserPromptSubmit", "PreToolUse", "StopFailure"],
-    stop_event: "Stop",
-    timeout_units_per_second: 1,
-};
+/// How the line begins that Claude Code adds to its transcript, as if from the person, when they interrupt a turn.
+const INTERRUPTED: &str = "[Request interrupted by user";
 /// Background tasks of these types end, and then wake the session. A shell may be a server, which never does.
 const TASKS_TO_WAIT_FOR: [&str; 3] = ["subagent", "workflow", "teammate"];
 
@@ -51,21 +53,44 @@ impl HostKind for Kind {
 
 impl ThinKind for Kind {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { tokens: true, ..Capabilities::default() }
+        Capabilities { tokens: true, only_holds: true, ..Capabilities::default() }
     }
 
     fn set_up(&self, lookout: &Invocation, action: Action) -> Result<Changes> {
-        let path = thin::settings_folder("CLAUDE_CONFIG_DIR", ".claude").join("settings.json");
-        thin::finish_setup(SETTINGS.change(&path, lookout, action), action)
+        thin::finish_setup(settings::HOOKS.change(&settings::user_file(), lookout, action), action)
+    }
+
+    fn obstacles(&self) -> Vec<Obstacle> {
+        settings::obstacles()
+    }
+
+    /// Only the last message counts. The file lags, so the interrupt of an earlier turn may be written after `end`.
+    fn was_interrupted(&self, end: &TranscriptEnd) -> io::Result<bool> {
+        let Some(MessageLine { message }) = transcript::tail(end)?.pop() else { return Ok(false) };
+        let text = message.content.pointer("/0/text").unwrap_or(&message.content).as_str();
+        Ok(message.role == "user" && text.is_some_and(|text| text.starts_with(INTERRUPTED)))
     }
 }
 
 #[derive(Deserialize)]
+struct MessageLine {
+    message: Said,
+}
+
+#[derive(Deserialize)]
+struct Said {
+    role: String,
+    /// Text, or a list of blocks.
+    content: Value,
+}
+
+#[derive(Deserialize)]
 struct HookInput {
-    hook_event_name: String,
     #[serde(flatten)]
     session: Session,
     tool_name: Option<String>,
+    /// Only in a sub-agent.
+    agent_id: Option<String>,
     last_assistant_message: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
     background_tasks: Vec<BackgroundTask>,
@@ -116,12 +141,14 @@ fn classify(error: &str, words: &str) -> Failure {
 
 fn answer_hook(call: &HookCall<'_>) -> Result<String> {
     let input: HookInput = call.parse_input()?;
-    let event = match input.hook_event_name.as_str() {
+    let event = match input.session.hook_event_name.as_str() {
         "SessionStart" => HookEvent::SessionStarted,
         "SessionEnd" => HookEvent::SessionEnded,
         "UserPromptSubmit" => HookEvent::TurnStarted,
+        "PreToolUse" if input.agent_id.is_some() => HookEvent::SubAgentAtWork,
         "PreToolUse" => HookEvent::ToolCalled(input.tool_name.unwrap_or_else(|| thin::UNNAMED_TOOL.into())),
-        "StopFailure" => HookEvent::TurnFailed(input.failed_turn()),
+        "StopFailure" => HookEvent::TurnLost(input.failed_turn()),
+        "Interrupt" if input.agent_id.is_none() => HookEvent::TurnLost(Outcome::Interrupted),
         "Stop" if input.waits_for_task() => HookEvent::Waiting,
         "Stop" => HookEvent::Stopping { reply: input.last_assistant_message },
         _ => return Ok(LET_IT_STOP.into()),

@@ -44,15 +44,19 @@ impl HostKind for Kind {
 
 impl DaemonKind for Kind {
     fn config_keys(&self) -> &'static [&'static str] {
-        &["home", "program"]
+        &["home", "program", "endings"]
     }
 
     fn read_config(&self, table: &Table<'_>) -> Result<HostConfig, ConfigError> {
-        Ok(Arc::new(Config { home: table.path("home").unwrap_or_else(usual_home), program: table.program("program") }))
+        Ok(Arc::new(Config {
+            home: table.path("home").unwrap_or_else(usual_home),
+            program: table.program("program"),
+            shows_endings: table.shows_endings()?,
+        }))
     }
 
     fn default_config(&self) -> Option<HostConfig> {
-        Some(Arc::new(Config { home: usual_home(), program: None }))
+        Some(Arc::new(Config { home: usual_home(), program: None, shows_endings: true }))
     }
 
     fn cursor_schemas(&self) -> Vec<(&'static str, schemars::Schema)> {
@@ -75,6 +79,7 @@ impl DaemonConfig for Config {
             interrupts: true,
             withdraws: true,
             takes_input: true,
+            only_holds: false,
             sandboxes: true,
             news_before_release: false,
             task_updates: false,
@@ -88,6 +93,10 @@ impl DaemonConfig for Config {
 
     fn check_cursor(&self, _key: &str, value: &str) -> Result<(), String> {
         cursor::check::<ThreadRecord>(value)
+    }
+
+    fn shows_endings(&self) -> bool {
+        self.shows_endings
     }
 
     fn caller_variable(&self) -> Option<&'static str> {

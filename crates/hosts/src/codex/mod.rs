@@ -17,6 +17,7 @@ mod rpc;
 mod sandbox;
 mod send;
 mod setup;
+mod show;
 mod stored;
 #[cfg(test)]
 mod tests;
@@ -37,6 +38,7 @@ use self::{
 };
 use crate::{
     Follow, Link,
+    announce::Shown,
     cursor::Stored,
     driver::{Attempt, Host, Undelivered},
     followed::{FOLLOWED_AT_LEAST, Followed},
@@ -56,6 +58,7 @@ struct Config {
     home: PathBuf,
     /// The binary, for its sandbox. Without it, the running daemon's own is used, or `codex` on the PATH.
     program: Option<PathBuf>,
+    shows_endings: bool,
 }
 
 /// Follows the rollout files of the threads that have goals, and sends to them through the daemon.
@@ -251,6 +254,10 @@ impl Host for Codex {
                 detail: format!("no daemon in {home}; lookout attaches when `codex` starts one"),
             },
         }
+    }
+
+    async fn show(self: &Rc<Self>, agent: &str, line: &str) -> Result<Shown, String> {
+        self.show_line(agent, line).await.map_err(|error| error.to_string())
     }
 
     fn wrapper(&self, sandbox: &str, folder: &str) -> Result<Wrapper, String> {

@@ -52,7 +52,7 @@ const UNWANTED: [&str; 11] = [
 #[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum Error {
     #[error(
-        "Codex's daemon is not running, and plain `codex` starts it; under --no-daemon, run `lookout setup codex` and type any prompt"
+        "Codex's daemon is not running, and plain `codex` starts it; a Codex with a server of its own, as in an IDE or under --no-daemon, needs `lookout setup codex` and then any prompt"
     )]
     NoDaemon,
     /// Nothing is known of what became of the request.

@@ -141,7 +141,10 @@ impl Codex {
         let (id, thread, permit) = (&attempt.message.id, attempt.message.agent.local(), attempt.permit);
         let rpc = self.rpc().await?;
         // The core does not know of such a turn, and would take a message that waits behind it for lost.
-        let is_free = || permit.is_revoked() || !self.threads.is(thread, |thread| thread.state.side_turn.is_some());
+        let is_free = || {
+            permit.is_revoked()
+                || !self.threads.is(thread, |thread| thread.state.side_turn.is_some() || thread.is_showing)
+        };
         if !self.until(SIDE_TURN_ENDS_WITHIN, is_free).await {
             return Err(Undelivered::Later("its thread is busy with a /review, a /compact or a ! command".into()));
         }

@@ -21,7 +21,7 @@ const LATE_TURN: &str = "10000000-0000-7000-8000-000000000000";
 
 fn start(home: &Path, cursors: Cursors) -> (HostHandle, mpsc::Receiver<Report>) {
     let (reports, inbox) = mpsc::channel(64);
-    (Config { home: home.into(), program: None }.start("codex", cursors, reports).unwrap(), inbox)
+    (Config { home: home.into(), program: None, shows_endings: false }.start("codex", cursors, reports).unwrap(), inbox)
 }
 
 async fn next_report(inbox: &mut mpsc::Receiver<Report>) -> Report {

@@ -1,18 +1,24 @@
 //! Gemini CLI, through its hooks. Usage is read from the session's transcript.
 
-use std::{io, path::Path};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use lookout_core::{Capabilities, Failure, Outcome, Spend};
-use lookout_protocol::{Home, Result, request::Claim};
+use lookout_protocol::{
+    Home, Result,
+    request::{Claim, TranscriptEnd},
+};
 use serde::Deserialize;
 
 use crate::{
     hold::{Hook, HookCall, LET_IT_STOP},
-    kind::{HostKind, ThinKind},
+    kind::{HostKind, Obstacle, ThinKind},
     setup::{Action, Changes, Invocation},
     thin::{
         self,
-        hook_settings::HookSettings,
+        hook_settings::{HookSettings, setting},
         hooks::{self, HookEvent, Session},
         transcript,
     },
@@ -20,10 +26,13 @@ use crate::{
 
 /// Its terminal runs the stop hook after an API error too, with this for the answer.
 const NO_RESPONSE: &str = "[no response text]";
+/// Its terminal adds this to the transcript when the person presses Escape.
+const CANCELLED: &str = "Request cancelled.";
 const SETTINGS: HookSettings = HookSettings {
     events: &["SessionStart", "SessionEnd", "BeforeAgent", "BeforeTool"],
     stop_event: "AfterAgent",
     timeout_units_per_second: 1000,
+    variable: None,
 };
 
 pub(crate) struct Kind;
@@ -50,18 +59,41 @@ impl HostKind for Kind {
 
 impl ThinKind for Kind {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { tokens: true, ..Capabilities::default() }
+        Capabilities { tokens: true, only_holds: true, ..Capabilities::default() }
     }
 
     fn set_up(&self, lookout: &Invocation, action: Action) -> Result<Changes> {
-        let path = thin::settings_folder("GEMINI_CLI_HOME", "").join(".gemini/settings.json");
-        thin::finish_setup(SETTINGS.change(&path, lookout, action), action)
+        thin::finish_setup(SETTINGS.change(&settings_file(), lookout, action), action)
     }
+
+    fn obstacles(&self) -> Vec<Obstacle> {
+        let file = settings_file();
+        if setting(&file, "/hooksConfig/enabled") != Some(false.into()) {
+            return Vec::new();
+        }
+        let detail = format!("`hooksConfig.enabled` is false in {}, so no hook runs", file.display());
+        vec![Obstacle { detail, fix: "remove that setting".into() }]
+    }
+
+    fn was_interrupted(&self, end: &TranscriptEnd) -> io::Result<bool> {
+        Ok(transcript::tail(end)?.iter().any(|line: &Remark| line.kind == "info" && line.content == CANCELLED))
+    }
+}
+
+fn settings_file() -> PathBuf {
+    thin::settings_folder("GEMINI_CLI_HOME", "").join(".gemini/settings.json")
+}
+
+/// A line of the transcript that is plain text.
+#[derive(Deserialize)]
+struct Remark {
+    #[serde(rename = "type")]
+    kind: String,
+    content: String,
 }
 
 #[derive(Deserialize)]
 struct HookInput {
-    hook_event_name: String,
     #[serde(flatten)]
     session: Session,
     tool_name: Option<String>,
@@ -71,12 +103,12 @@ struct HookInput {
 fn answer_hook(call: &HookCall<'_>) -> Result<String> {
     let input: HookInput = call.parse_input()?;
     let has_no_answer = input.prompt_response.as_ref().is_some_and(|reply| reply.trim_end().ends_with(NO_RESPONSE));
-    let event = match input.hook_event_name.as_str() {
+    let event = match input.session.hook_event_name.as_str() {
         "SessionStart" => HookEvent::SessionStarted,
         "SessionEnd" => HookEvent::SessionEnded,
         "BeforeAgent" => HookEvent::TurnStarted,
         "BeforeTool" => HookEvent::ToolCalled(input.tool_name.unwrap_or_else(|| thin::UNNAMED_TOOL.into())),
-        "AfterAgent" if has_no_answer => HookEvent::TurnFailed(Outcome::Failed {
+        "AfterAgent" if has_no_answer => HookEvent::TurnLost(Outcome::Failed {
             failure: Failure::Unnamed,
             message: "the model gave no answer".into(),
         }),

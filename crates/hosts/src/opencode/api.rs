@@ -10,7 +10,7 @@ use serde::{
 use serde_json::Value;
 use url::Url;
 
-use super::Config;
+use super::{Config, Server};
 use crate::driver::Undelivered;
 
 const ANSWERS_WITHIN: Duration = Duration::from_secs(7);
@@ -92,10 +92,10 @@ pub(super) struct Api {
 
 impl Api {
     pub(super) async fn connect(config: &Config) -> Result<Self, Error> {
-        let (url, password, pid) = match config {
-            Config::Service(path) => read_service_file(path).map(|file| (file.url, file.password, Some(file.pid)))?,
-            Config::Url { url, password_env: None } => (url.clone(), None, None),
-            Config::Url { url, password_env: Some(name) } => {
+        let (url, password, pid) = match &config.server {
+            Server::Service(path) => read_service_file(path).map(|file| (file.url, file.password, Some(file.pid)))?,
+            Server::Url { url, password_env: None } => (url.clone(), None, None),
+            Server::Url { url, password_env: Some(name) } => {
                 let unset = |_| Error::Away(format!("{name}, its `password_env`, is not set for lookout's service"));
                 (url.clone(), Some(std::env::var(name).map_err(unset)?), None)
             }

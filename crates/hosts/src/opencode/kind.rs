@@ -6,7 +6,7 @@ use lookout_core::Capabilities;
 use lookout_protocol::{Home, request::Claim};
 use tokio::sync::mpsc;
 
-use super::{CALLER_VARIABLE, Config, OpenCode, api, hook, setup, stored::SessionRecord};
+use super::{CALLER_VARIABLE, Config, OpenCode, Server, api, hook, setup, stored::SessionRecord};
 use crate::{
     Cursors, HostConfig, HostHandle, Report, claims,
     config::{ConfigError, Table, xdg_folder},
@@ -39,27 +39,27 @@ impl HostKind for Kind {
 
 impl DaemonKind for Kind {
     fn config_keys(&self) -> &'static [&'static str] {
-        &["service", "url", "password_env"]
+        &["service", "url", "password_env", "endings"]
     }
 
     fn read_config(&self, table: &Table<'_>) -> Result<HostConfig, ConfigError> {
         let password_env = table.text("password_env").map(String::from);
-        let config = match (table.path("service"), table.text("url")) {
+        let server = match (table.path("service"), table.text("url")) {
             (Some(_), Some(_)) => return Err(ConfigError::Table("takes either `service` or `url`, and not both")),
             (_, None) if password_env.is_some() => {
                 return Err(ConfigError::Table("takes `password_env` only together with `url`"));
             }
-            (service, None) => Config::Service(service.unwrap_or_else(usual_service_file)),
+            (service, None) => Server::Service(service.unwrap_or_else(usual_service_file)),
             (None, Some(url)) => {
                 api::parse_url(url).map_err(|why| ConfigError::Value { key: "url", why })?;
-                Config::Url { url: url.into(), password_env }
+                Server::Url { url: url.into(), password_env }
             }
         };
-        Ok(Arc::new(config))
+        Ok(Arc::new(Config { server, shows_endings: table.shows_endings()? }))
     }
 
     fn default_config(&self) -> Option<HostConfig> {
-        Some(Arc::new(Config::Service(usual_service_file())))
+        Some(Arc::new(Config { server: Server::Service(usual_service_file()), shows_endings: true }))
     }
 
     fn cursor_schemas(&self) -> Vec<(&'static str, schemars::Schema)> {
@@ -82,6 +82,7 @@ impl DaemonConfig for Config {
             interrupts: true,
             withdraws: true,
             takes_input: true,
+            only_holds: false,
             sandboxes: false,
             news_before_release: true,
             task_updates: false,
@@ -95,6 +96,10 @@ impl DaemonConfig for Config {
 
     fn check_cursor(&self, _key: &str, value: &str) -> Result<(), String> {
         cursor::check::<SessionRecord>(value)
+    }
+
+    fn shows_endings(&self) -> bool {
+        self.shows_endings
     }
 
     fn caller_variable(&self) -> Option<&'static str> {

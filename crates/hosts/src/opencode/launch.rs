@@ -37,7 +37,7 @@ impl Model {
 
 impl Launcher for Config {
     fn daemon(&self) -> Result<Daemon, String> {
-        let Self::Service(file) = self else {
+        let super::Server::Service(file) = &self.server else {
             return Err("lookout cannot start an OpenCode that the config gives by its `url`; start it first".into());
         };
         let program = which::which("opencode").map_err(|_| "`opencode` is not on the PATH; install OpenCode 2")?;

@@ -12,6 +12,7 @@ mod reading;
 mod send;
 mod session;
 mod setup;
+mod show;
 mod stored;
 mod transcript;
 
@@ -39,6 +40,7 @@ use self::{
 };
 use crate::{
     Follow, Link,
+    announce::Shown,
     cursor::Stored,
     driver::{Attempt, Host, Undelivered},
     followed::Followed,
@@ -57,9 +59,15 @@ const SLOW_POLL: Duration = Duration::from_secs(10);
 /// While the server is away, or a turn may have ended without a word.
 const QUICK_POLL: Duration = Duration::from_millis(500);
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Config {
+    server: Server,
+    shows_endings: bool,
+}
+
 /// Where the server is.
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Config {
+enum Server {
     /// The file in which OpenCode's shared service gives its address and password.
     Service(PathBuf),
     Url {
@@ -240,6 +248,10 @@ impl Host for OpenCode {
 
     async fn send(self: &Rc<Self>, attempt: Attempt<'_>) -> Result<(), Undelivered> {
         self.deliver(attempt).await
+    }
+
+    async fn show(self: &Rc<Self>, agent: &str, line: &str) -> Result<Shown, String> {
+        self.show_line(agent, line).await.map_err(|error| error.to_string())
     }
 
     async fn link(self: &Rc<Self>) -> Link {

@@ -3,8 +3,8 @@
 
 use std::{io::Write, sync::mpsc, thread, time::Duration};
 
-use lookout_core::{Event, Failure, Outcome, Spend, Time, brief};
-use lookout_protocol::{Home, request::ClientEvent};
+use lookout_core::{Event, Failure, Outcome, Spend, Time, brief, text};
+use lookout_protocol::{Home, request::ClientEvent, view::GoalView};
 use lookout_ui::slash::{self, Slash};
 use serde::Deserialize;
 use serde_json::json;
@@ -21,6 +21,7 @@ use crate::{
 };
 
 const QUEUED_INPUTS: usize = 256;
+const MAX_DOING_BYTES: usize = 300;
 
 /// A line from the extension.
 #[derive(Deserialize)]
@@ -122,7 +123,7 @@ pub fn run(home: Home, offline: Offline, session: &str) {
                 say = match (update.answer, update.status) {
                     (Some(answer), _) => Some(answer),
                     (None, Err(error)) if was_running => Some(Err(error)),
-                    _ if was_running && !link.goal_is_running() => link.goal().map(|goal| Ok(slash::outcome(goal))),
+                    _ if was_running && !link.goal_is_running() => link.goal().map(|goal| Ok(outcome(goal))),
                     _ => None,
                 };
                 was_running = link.goal_is_running();
@@ -135,7 +136,8 @@ pub fn run(home: Home, offline: Offline, session: &str) {
         let state = json!({
             "settled_at": link.is_settled().then_some(lines_read),
             "status": goal.map(|goal| goal.status),
-            "brief": running.map(|goal| brief(&goal.done_when, goal.criteria.as_deref(), &goal.checks, &goal.notes)),
+            "brief": running.map(|goal| brief(&goal.done_when, goal.criteria.as_deref(), &goal.checks, &goal.notes, true)),
+            "doing": running.map(|goal| format!("{}: {}", goal.id, text::one_line(&goal.reason, MAX_DOING_BYTES))),
             "continuation": continuation.map(|(id, text)| json!({"id": id, "text": text})),
             "takes_input": link.goal().is_some_and(|goal| goal.wakeable),
             "interrupt": interrupt,
@@ -148,6 +150,11 @@ pub fn run(home: Home, offline: Offline, session: &str) {
             return;
         }
     }
+}
+
+/// A goal's reason names the command for a shell, and in pi's shell that would count as the agent's.
+fn outcome(goal: &GoalView) -> String {
+    slash::outcome(goal).replace(&format!("`lookout resume {}`", goal.id), "`/goal resume`")
 }
 
 fn pass_on(link: &mut ServiceLink, line: Line) -> lookout_protocol::Result<()> {

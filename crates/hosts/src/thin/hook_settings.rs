@@ -4,9 +4,10 @@ use std::path::Path;
 
 use jsonc_parser::{
     ParseOptions,
-    cst::{CstArray, CstInputValue, CstNode, CstRootNode},
+    cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode},
 };
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::setup::{Action, Changes, Invocation, SettingsFile};
 
@@ -25,6 +26,15 @@ pub(crate) struct HookSettings {
     pub stop_event: &'static str,
     /// 1 where a handler's `timeout` is in seconds, and 1000 where it is in milliseconds.
     pub timeout_units_per_second: u64,
+    pub variable: Option<Variable>,
+}
+
+/// A variable that the hooks need under `env` in the same file. A value that the user gave it stays.
+pub(crate) struct Variable {
+    pub name: &'static str,
+    pub value: &'static str,
+    /// What it does, worded to follow "which".
+    pub effect: &'static str,
 }
 
 #[derive(Deserialize)]
@@ -35,7 +45,7 @@ struct Handler {
 impl HookSettings {
     pub(crate) fn change(&self, path: &Path, lookout: &Invocation, action: Action) -> Result<Changes, String> {
         let mut file = SettingsFile::read(path)?;
-        let shown = path.display();
+        let (shown, file_before) = (path.display(), file.original().map(String::from));
         let new =
             self.edit(file.original(), lookout, action).map_err(|why| format!("{shown} is left as it is: {why}"))?;
         if new.as_deref() == file.original() {
@@ -50,7 +60,21 @@ impl HookSettings {
             (true, false) => "Removed",
             (true, true) => "Would remove",
         };
-        Ok(Changes { any: true, lines: vec![format!("{verb} lookout's hooks: {shown}.")] })
+        let mut lines = vec![format!("{verb} lookout's hooks: {shown}.")];
+        if let Some(Variable { name, value, effect }) = &self.variable {
+            let value_in = |text: Option<&str>| value_at(text?, &format!("/env/{name}"));
+            match (value_in(file_before.as_deref()), value_in(new.as_deref())) {
+                (None, Some(_)) => lines.push(format!("{verb} {name}={value} there too, which {effect}.")),
+                (Some(_), None) => lines.push(format!("{verb} {name}={value} too.")),
+                (_, Some(own)) if own != *value && !action.remove => {
+                    lines.push(format!(
+                        "Your own {name} stays as it is. lookout works best with {value}, which {effect}."
+                    ));
+                }
+                _ => {}
+            }
+        }
+        Ok(Changes { any: true, lines })
     }
 
     /// The file's new text. `None` stands for no file.
@@ -80,6 +104,12 @@ impl HookSettings {
         {
             emptied.remove();
         }
+        // Where lookout has no hooks to remove, the variable is the user's.
+        if let Some(variable) = &self.variable
+            && (changed || !action.remove)
+        {
+            changed |= variable.set(&object, !action.remove)?;
+        }
         if !changed {
             return Ok(old.map(Into::into));
         }
@@ -90,6 +120,42 @@ impl HookSettings {
         let mark = &whole[..whole.len() - text.len()];
         Ok(Some(format!("{mark}{new}")))
     }
+}
+
+impl Variable {
+    /// Adds or removes it, and says whether that is a change.
+    fn set(&self, settings: &CstObject, is_wanted: bool) -> Result<bool, String> {
+        let entry = settings.object_value("env").and_then(|env| env.get(self.name));
+        match entry {
+            None if is_wanted => {
+                let env =
+                    settings.object_value_or_create("env").ok_or("its `env` is not an object; correct that first")?;
+                env.append(self.name, self.value.into());
+            }
+            Some(entry)
+                if !is_wanted && entry.value().and_then(|value| value.to_serde_value()) == Some(self.value.into()) =>
+            {
+                entry.remove();
+                if settings.object_value("env").is_some_and(|env| env.properties().is_empty())
+                    && let Some(emptied) = settings.get("env")
+                {
+                    emptied.remove();
+                }
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}
+
+/// The value at a JSON pointer in a settings file. A file that cannot be read has none, since its host skips it too.
+pub(crate) fn setting(path: &Path, pointer: &str) -> Option<Value> {
+    value_at(SettingsFile::read(path).ok()?.original()?, pointer)
+}
+
+fn value_at(text: &str, pointer: &str) -> Option<Value> {
+    let root = CstRootNode::parse(text.trim_start_matches(BYTE_ORDER_MARK), &ParseOptions::default()).ok()?;
+    root.value()?.to_serde_value()?.pointer(pointer).cloned()
 }
 
 /// Leaves `wanted` as the only handler of one event whose command has lookout's `ending`. Says whether that is a change.

@@ -28,6 +28,7 @@ const RETRY_EVERY: Duration = Duration::from_millis(100);
 /// A service that a supervisor is restarting gets this long before a client starts one of its own.
 const START_SERVICE_AFTER: Duration = Duration::from_secs(3);
 const SERVICE_STARTS_WITHIN: Duration = Duration::from_secs(15);
+const ATTENDS_WITHIN: Duration = Duration::from_secs(5);
 const LOOK_FOR_SERVICE_EVERY: Duration = Duration::from_millis(500);
 
 enum Job {
@@ -63,6 +64,8 @@ struct Shared {
     takes_input: AtomicBool,
     look_queued: AtomicBool,
     has_met_service: AtomicBool,
+    /// The service has answered on the connection that stays open, and so knows the alias.
+    is_attending: AtomicBool,
     closed: AtomicBool,
 }
 
@@ -83,6 +86,7 @@ impl ServiceLink {
             takes_input: false.into(),
             look_queued: false.into(),
             has_met_service: false.into(),
+            is_attending: false.into(),
             closed: false.into(),
         });
         let (worker, listener, hints) = (shared.clone(), shared.clone(), jobs.clone());
@@ -199,6 +203,9 @@ impl Shared {
         let takes_input = Some(self.takes_input.load(Ordering::SeqCst));
         let status =
             super::update::send(ClientUpdate { takes_input, ..telling }, |command| self.ask(&self.client, &command));
+        if status.as_ref().is_ok_and(|status| !status.messages.is_empty()) {
+            self.await_attendance();
+        }
         let has_no_goal = status.as_ref().is_ok_and(|status| status.goal.is_none());
         let answer = match slash {
             Some(Slash::Set(_)) | None => answer,
@@ -208,6 +215,14 @@ impl Shared {
             Some(_) => answer,
         };
         Update { is_look, status, answer }
+    }
+
+    /// A turn must not start before the other thread has found a new service, or the agent's tools would be refused.
+    fn await_attendance(&self) {
+        let began = Instant::now();
+        while !self.is_attending.load(Ordering::SeqCst) && began.elapsed() < ATTENDS_WITHIN {
+            thread::sleep(RETRY_EVERY / 10);
+        }
     }
 
     fn ask<T: DeserializeOwned>(&self, client: &Client, command: &Command) -> Result<T> {
@@ -255,9 +270,11 @@ impl Shared {
                     && let Ok(hint) = hints.next::<()>(Some(LOOK_FOR_SERVICE_EVERY))
                 {
                     if hint.is_some() {
+                        self.is_attending.store(true, Ordering::SeqCst);
                         look();
                     }
                 }
+                self.is_attending.store(false, Ordering::SeqCst);
                 // Only while a goal may be under way is a service that has gone worth starting again.
                 if is_open() && self.takes_input.load(Ordering::SeqCst) {
                     look();

@@ -1,17 +1,20 @@
-//! Adds up the usage in transcripts, for hosts whose hooks do not report it.
+//! Reads from transcripts what hooks do not report: usage, and interrupts.
 
 use std::{
     collections::HashMap,
     fs::{self, File},
-    io::{self, BufRead, BufReader, Read},
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
     path::{Path, PathBuf},
 };
 
 use lookout_core::Spend;
+use lookout_protocol::request::TranscriptEnd;
 use serde::de::DeserializeOwned;
 
 /// Of the files and folders that hold sub-agents' transcripts. Any beyond this are not counted.
 const MAX_ENTRIES: usize = 10_000;
+/// An interrupt is among the last things that a turn writes.
+const MAX_TAIL_BYTES: u64 = 256 * 1024;
 
 /// What a session has used so far, with its sub-agents, whose transcripts are anywhere below the folder `sub_agents`.
 /// `response` gives the id and the usage of the model response on a line, if any.
@@ -42,6 +45,20 @@ pub(crate) fn totals<Line: DeserializeOwned>(
         cached_tokens: all.cached_tokens + one.cached_tokens,
         cost: None,
     }))
+}
+
+/// The last whole lines that were written after `end`, as far as they have this shape.
+pub(crate) fn tail<Line: DeserializeOwned>(end: &TranscriptEnd) -> io::Result<Vec<Line>> {
+    // Opening a named pipe would block.
+    let length = if_present(end.path.metadata())?.filter(fs::Metadata::is_file).map_or(0, |file| file.len());
+    if length <= end.offset {
+        return Ok(Vec::new());
+    }
+    let mut file = File::open(&end.path)?;
+    file.seek(SeekFrom::Start(end.offset.max(length.saturating_sub(MAX_TAIL_BYTES))))?;
+    let mut text = Vec::new();
+    file.take(MAX_TAIL_BYTES).read_to_end(&mut text)?;
+    Ok(text.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
 }
 
 fn transcripts_below(folder: &Path) -> io::Result<Vec<PathBuf>> {

@@ -75,6 +75,14 @@ pub(super) fn run(client: &Client, printer: Printer) -> u8 {
             }
             for kind in registry::thin_kinds().filter(|kind| client.home.recorded_environment(kind.name()).exists()) {
                 findings.push(set_up(client, kind.name()));
+                for obstacle in kind.obstacles() {
+                    findings.push(trouble(
+                        State::Fault,
+                        &format!("{} hooks", kind.name()),
+                        obstacle.detail,
+                        obstacle.fix,
+                    ));
+                }
             }
         }
     }

@@ -191,7 +191,7 @@ fn what_cannot_be_edited_is_refused_with_its_cause() {
 fn a_dry_run_and_a_failure_leave_the_file_as_it_was() {
     let home = tempfile::tempdir().unwrap();
     let (path, lookout) = (home.path().join("config.toml"), lookout("/bin/lookout"));
-    let config = Config { home: home.path().into(), program: Some("false".into()) };
+    let config = Config { home: home.path().into(), program: Some("false".into()), shows_endings: false };
     let lines = run(&config, &lookout, Action { dry_run: true, remove: false }).unwrap().lines;
     assert!(lines[0].starts_with("Would change") && lines.len() == 6, "{lines:?}");
     assert!(run(&config, &lookout, Action::default()).unwrap_err().contains("ended without an answer"));

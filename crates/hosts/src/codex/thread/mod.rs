@@ -81,6 +81,8 @@ pub(super) struct Thread {
     /// The daemon has been asked about it since the connection was made.
     pub reconciled: bool,
     pub messages: VecDeque<String>,
+    /// A command that shows the person a line has been sent, and may not be in the log yet.
+    pub is_showing: bool,
     /// Why its log cannot be read.
     pub log_trouble: Option<String>,
     /// Why nothing is known of its running turn.
@@ -125,6 +127,7 @@ impl Thread {
             status: None,
             reconciled: false,
             messages: VecDeque::new(),
+            is_showing: false,
             log_trouble: None,
             daemon_trouble: None,
             idle_since: None,

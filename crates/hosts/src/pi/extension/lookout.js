@@ -5,6 +5,9 @@
 const SETTINGS = JSON.parse("{}");
 const CUSTOM_TYPE = "lookout";
 const ALIVE_EVERY_MS = 1000;
+const SHOW_EVERY_MS = 1000;
+/** As a plain terminal sends it, and as one with the Kitty keyboard protocol does. */
+const ESCAPE_KEYS = ["\x1b", "\x1b[27u", "\x1b[27;1u", "\x1b[27;1:1u"];
 const EARLIER_CONTINUATION = "[lookout] An earlier continuation stood here. The latest one replaces it.";
 
 /**
@@ -12,6 +15,7 @@ const EARLIER_CONTINUATION = "[lookout] An earlier continuation stood here. The 
  * @property {number | null} settled_at How many of our lines the service had heard, if it had heard them all.
  * @property {string | null} status
  * @property {string | null} brief
+ * @property {string | null} doing What a running goal is doing or waiting for.
  * @property {{id: string, text: string} | null} continuation
  * @property {boolean} takes_input
  * @property {boolean} interrupt
@@ -45,6 +49,10 @@ export default function lookout(pi) {
   let aliveAt = 0;
   let running = false;
   let leaving = false;
+  /** The run is kept open until lookout says whether it goes on. */
+  let holding = false;
+  /** @type {{text: string, timer: ReturnType<typeof setInterval>} | undefined} */
+  let shown;
 
   const isSettled = () => !helper || state?.settled_at === said;
   const isOpen = () => ["active", "waiting", "paused"].includes(state?.status ?? "");
@@ -92,6 +100,31 @@ export default function lookout(pi) {
   }
 
   /**
+   * pi shows nothing between turns, so a long check would look like a hang.
+   * @param {import("@earendil-works/pi-coding-agent").ExtensionContext} ctx
+   */
+  function showDoing(ctx) {
+    const text = helper && !turn && ctx.hasUI ? state?.doing : null;
+    if ((text ?? undefined) === shown?.text) return;
+    if (shown) {
+      clearInterval(shown.timer);
+      ctx.ui.setWidget(CUSTOM_TYPE, undefined);
+    }
+    shown = undefined;
+    if (!text) return;
+    const since = performance.now();
+    // The first line comes after a second, so a quick check does not flicker.
+    const draw = () => ctx.ui.setWidget(CUSTOM_TYPE, [`lookout ${text} (${Math.round((performance.now() - since) / 1000)}s)`]);
+    shown = { text, timer: setInterval(draw, SHOW_EVERY_MS).unref() };
+  }
+
+  /** pi tells no extension of an abort while the run is held, and would wait for the check. */
+  function letGo() {
+    holding = false;
+    changed();
+  }
+
+  /**
    * A run in print mode stays open through a wait, because pi exits when it settles.
    * @param {{mode: string}} ctx
    */
@@ -110,6 +143,7 @@ export default function lookout(pi) {
     const gone = () => {
       if (helper !== child) return;
       [helper, state] = [undefined, undefined];
+      showDoing(ctx);
       changed();
     };
     [helper, state, said, leaving] = [child, undefined, 0, false];
@@ -125,8 +159,16 @@ export default function lookout(pi) {
       if (ctx.hasUI) ctx.ui.setStatus(CUSTOM_TYPE, isOpen() ? `goal: ${now.status}` : undefined);
       if (now.interrupt && turn) ctx.abort();
       wake();
+      showDoing(ctx);
       changed();
     });
+    if (ctx.hasUI) {
+      // If that Escape only closed a menu, the run settles, and the next continuation starts another.
+      ctx.ui.onTerminalInput((keys) => {
+        if (ESCAPE_KEYS.includes(keys)) letGo();
+        return undefined;
+      });
+    }
     // In print mode, a turn that starts before the user's prompt makes that prompt fail.
     if (!isPrinting(ctx)) tell({ type: "ready" });
   });
@@ -137,11 +179,20 @@ export default function lookout(pi) {
     changed();
   });
 
-  pi.on("session_shutdown", () => {
+  pi.on("session_shutdown", (_event, ctx) => {
     carried.lookoutSession = isOpen() ? session : undefined;
     helper?.stdin?.end();
     helper = undefined;
+    showDoing(ctx);
     changed();
+  });
+
+  pi.on("input", async () => {
+    if (!holding) return undefined;
+    // A prompt that is queued into a run which has been aborted would stay queued, so that run ends first.
+    letGo();
+    await until(() => !running || Boolean(turn));
+    return undefined;
   });
 
   pi.on("agent_start", (_event, ctx) => {
@@ -204,8 +255,10 @@ export default function lookout(pi) {
     countEntries(ctx);
     endTurn(false);
     if (!isOpen()) return undefined;
-    await until(() => isSettled() && (Boolean(state?.continuation) || !staysOpen(ctx)));
-    const message = takeContinuation();
+    holding = true;
+    await until(() => !holding || (isSettled() && (Boolean(state?.continuation) || !staysOpen(ctx))));
+    const message = holding ? takeContinuation() : null;
+    holding = false;
     return message ? { entries: [...event.entries, { type: "custom_message", ...message }], continue: true } : undefined;
   });
 
