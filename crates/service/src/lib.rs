@@ -1,5 +1,6 @@
 //! The service, as a library: it feeds the core with events and commands, saves each step, and carries out its effects.
 
+mod announcements;
 mod awake;
 mod catch_up;
 mod commands;
@@ -12,6 +13,7 @@ mod diagnosis;
 mod effects;
 mod environments;
 mod folders;
+mod hook_sessions;
 mod listing;
 mod lock;
 mod log_queue;

@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};
 
-use lookout_core::{AgentId, Caller, Event, Spend, TurnId};
+use lookout_core::{AgentId, AgentState, Caller, Event, Spend, TurnId};
 use lookout_hosts::registry;
 use lookout_protocol::{
     Error, Result, client,
@@ -13,6 +13,8 @@ use crate::{state::Service, store::ClientCursor};
 
 /// A client that is still running finds a restarted service in well under a second.
 const CLIENTS_RETURN_WITHIN: Duration = Duration::from_secs(10);
+/// Hosts that count their sessions share ids by chance. A random id of this length is the same session.
+const MIN_UNIQUE_ID_BYTES: usize = 20;
 
 /// The clients that are connected.
 #[derive(Default)]
@@ -49,7 +51,7 @@ impl Drop for Presence {
         if others > 0 {
             clients.clients.borrow_mut().insert(self.agent.clone(), others);
         } else {
-            self.service.left(&self.agent);
+            self.service.left(std::slice::from_ref(&self.agent));
         }
     }
 }
@@ -58,6 +60,17 @@ impl Service {
     /// A configured host keeps its name, even if a kind of client has it too.
     pub(crate) fn is_attached(&self, host: &str) -> bool {
         registry::thin_kind(host).is_some() && !self.config().hosts.contains_key(host)
+    }
+
+    /// The connected client that relays this very session. The session's own host knows it too, and
+    /// its plugin and its tools call under that host's name.
+    pub(crate) fn relayed_as(&self, id: &AgentId) -> Option<AgentId> {
+        let has_goal = |id: &AgentId| self.engine(|engine| engine.agent(id).is_some_and(|agent| agent.goal.is_some()));
+        if id.local().len() < MIN_UNIQUE_ID_BYTES || has_goal(id) {
+            return None;
+        }
+        let relays = registry::thin_kinds().filter(|kind| kind.relays_other_hosts() && kind.name() != id.host());
+        relays.map(|kind| kind.agent(id.local())).find(|twin| self.clients.clients.borrow().contains_key(twin))
     }
 
     pub(crate) fn attached_agent(&self, identity: &Identity) -> Result<AgentId> {
@@ -69,29 +82,43 @@ impl Service {
     pub(crate) fn arrive(self: &Rc<Self>, agent: &AgentId, alias: Option<String>) -> Presence {
         *self.clients.clients.borrow_mut().entry(agent.clone()).or_default() += 1;
         self.clients.aliases.borrow_mut().extend(alias.clone().map(|alias| (alias, agent.clone())));
+        // It was late after a restart, or its session's last client left after this one had introduced it.
+        if self.engine(|engine| engine.agent(agent).is_some_and(|agent| agent.closed)) {
+            // A step that cannot be saved reports that itself, and the agent's next turn opens it too.
+            let _ = self.step(|engine, _| engine.observe(agent, Event::Seen(Box::default())));
+        }
         Presence { service: self.clone(), agent: agent.clone(), alias }
     }
 
-    /// The client has gone, and with it any turn that it was running.
-    fn left(self: &Rc<Self>, agent: &AgentId) {
+    /// These agents' clients have gone, and with them any turn that they were running.
+    fn left(self: &Rc<Self>, agents: &[AgentId]) {
+        let is_known = |agent: &&AgentId| self.engine(|engine| engine.agent(agent).is_some());
+        let known: Vec<&AgentId> = agents.iter().filter(is_known).collect();
         // A service that is stopping drops its connections too, which says nothing of their clients.
-        if self.engine(|engine| engine.agent(agent).is_some()) && !self.hosts().is_empty() {
-            let _ = self
-                .step(|engine, _| [Event::TakesInput(false), Event::Idle].map(|event| engine.observe(agent, event)));
+        if known.is_empty() || self.hosts().is_empty() {
+            return;
         }
+        let _ = self.step(|engine, _| {
+            for agent in known {
+                engine.observe(agent, Event::TakesInput(false));
+                engine.observe(agent, Event::Closed);
+            }
+        });
     }
 
+    /// Closes the sessions whose clients ended while the service was not running.
     pub(crate) async fn give_up_on_absent_clients(self: Rc<Self>) {
         tokio::time::sleep(CLIENTS_RETURN_WITHIN).await;
-        let attends = |agent: &AgentId| {
+        let is_absent = |agent: &AgentId| {
             self.is_attached(agent.host())
                 && registry::thin_kind(agent.host()).is_some_and(|kind| kind.stays_connected())
+                && !self.clients.clients.borrow().contains_key(agent)
         };
-        for agent in self.engine(lookout_core::Engine::watched).into_iter().filter(attends) {
-            if !self.clients.clients.borrow().contains_key(&agent) {
-                self.left(&agent);
-            }
-        }
+        let mut absent: Vec<AgentId> = self.engine(|engine| {
+            engine.candidates().filter(|agent| agent.state != AgentState::Closed).map(|agent| agent.id).collect()
+        });
+        absent.retain(is_absent);
+        self.left(&absent);
     }
 
     pub(crate) fn tell(self: &Rc<Self>, identity: &Identity, update: ClientUpdate) -> Result<AgentStatus> {
@@ -125,11 +152,21 @@ impl Service {
                 for event in events {
                     engine.observe(&agent, event.in_turn(current_turn(engine, &agent)));
                 }
+                if let Some(clearing) = update.clearing {
+                    self.hook_sessions.follow_clearing(engine, &agent, clearing);
+                }
                 extras.client_cursor = Some((agent.clone(), cursor));
             })?;
         }
+        if let Some(end) = update.transcript {
+            self.watch_transcript(&agent, end);
+        }
+        let goal = self.current_goal(&agent)?;
         Ok(AgentStatus {
-            goal: self.current_goal(&agent)?.map(|goal| self.view(&Caller::Agent(agent.clone()), goal)),
+            must_stop: self.engine(|engine| engine.must_stop(&agent)),
+            is_unannounced: update.can_announce
+                && goal.as_ref().is_some_and(|goal| self.announcements.take(&agent, goal.id)),
+            goal: goal.map(|goal| self.view(&Caller::Agent(agent.clone()), goal)),
             folder: self.engine(|engine| engine.agent(&agent)?.folder().map(String::from)),
             messages: self.engine(|engine| engine.messages_for(&agent)),
         })
