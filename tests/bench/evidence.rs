@@ -38,17 +38,40 @@ fn disk_use(path: &Path) -> f64 {
     fs::metadata(path).unwrap().blocks() as f64 * 512.0 / 1e6 + inside.sum::<f64>()
 }
 
+/// Times a script of git commands. The repository is outside the folder, so that both sides see the same files.
+fn git_in(scratch: &Scratch, project: &Path, script: &str) -> f64 {
+    let mut shell = scratch.command("sh");
+    shell.env("GIT_DIR", scratch.path("repository")).env("GIT_WORK_TREE", project);
+    timed(shell.args(["-c", script]).current_dir(project))
+}
+
+/// Compares rounds with git's own snapshot, after `change` has changed ten files.
+fn later_rounds(measure: &str, scratch: &Scratch, team: &mut Team, change: impl Fn(usize)) {
+    let sample = |round: usize| {
+        change(round);
+        (team.round_trip(), git_in(scratch, &scratch.path("project"), "git add -A && git write-tree"))
+    };
+    let (own, other) = (0..15).map(sample).unzip();
+    ratio(measure, percentile(own, 50), percentile(other, 50), "`git add -A && git write-tree`", 1.5);
+}
+
+pub(crate) fn checkout(scratch: &Scratch) {
+    let project = scratch.folder("project");
+    let path = |top: &str, number: usize| project.join(format!("{top}/{}/{}/{number}.c", number / 2500, number / 50));
+    write(project.join(".gitignore"), "/build/\n");
+    for number in 0..100_000 {
+        write(path("src", number), format!("int x{number};\n"));
+        write(path("build", number), "ignored\n");
+    }
+    git_in(scratch, &project, "git init -q 2>/dev/null && git add -A && sync --file-system .");
+    let change = |round| (0..10).for_each(|file| append(path("src", file * 9973 + round), "int y;\n"));
+    later_rounds("A round among 100,000 files and as many ignored, median", scratch, &mut started(scratch, 1), change);
+}
+
 pub(crate) fn snapshot(scratch: &Scratch) {
     let project = scratch.folder("project");
     write_sources(&project);
-    // The repository is outside the folder, so that both sides see the same files.
-    let repository = scratch.path("repository");
-    let git = |script: &str| {
-        let mut shell = scratch.command("sh");
-        timed(
-            shell.args(["-c", script]).current_dir(&project).env("GIT_DIR", &repository).env("GIT_WORK_TREE", &project),
-        )
-    };
+    let git = |script: &str| git_in(scratch, &project, script);
     git("git init -q 2>/dev/null");
 
     let mut team = Team::new(scratch);
@@ -56,7 +79,7 @@ pub(crate) fn snapshot(scratch: &Scratch) {
     let empty = disk_use(&team.lookout.home);
     let own = team.hire(1, &project);
     ratio("First snapshot of 20,000 files", own, git("git add -A"), "`git add -A`", 1.0);
-    let (own, other) = (disk_use(&team.lookout.home) - empty, disk_use(&repository));
+    let (own, other) = (disk_use(&team.lookout.home) - empty, disk_use(&scratch.path("repository")));
     row(
         "The same, on the disk",
         &format!("{own:.1} MB against {other:.1} MB: {:.2}x", own / other),
@@ -64,13 +87,9 @@ pub(crate) fn snapshot(scratch: &Scratch) {
         own <= other,
     );
 
-    let sample = |round: usize| {
-        (0..10).for_each(|file| append(source_path(&project, file * 1999 + round), "    changed();\n"));
-        (team.round_trip(), git("git add -A && git write-tree"))
-    };
-    let (own, other) = (0..15).map(sample).unzip();
-    let name = "`git add -A && git write-tree`";
-    ratio("A later round with 10 of them changed, median", percentile(own, 50), percentile(other, 50), name, 1.5);
+    let change =
+        |round| (0..10).for_each(|file| append(source_path(&project, file * 1999 + round), "    changed();\n"));
+    later_rounds("A later round with 10 of them changed, median", scratch, &mut team, change);
 }
 
 pub(crate) fn output(scratch: &Scratch) {

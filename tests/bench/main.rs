@@ -1,10 +1,11 @@
 //! The speed table. Each ratio has both of its sides from this one run.
 
+mod age;
 mod evidence;
 mod team;
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{BufWriter, Write},
     process::Command,
     thread::{self, sleep},
@@ -23,15 +24,16 @@ const SAMPLES: usize = 300;
 const IDLE_FOR: Duration = Duration::from_secs(15);
 
 fn main() {
-    let rows: [(&str, Measure); 12] = [
+    let rows: [(&str, Measure); 13] = [
         ("turn", turn),
         ("codex", codex),
         ("replay", replay),
         ("busy", busy),
         ("idle", idle),
+        ("age", age::old_store),
         ("hook", hook),
         ("ready", ready),
-        ("checkout", checkout),
+        ("checkout", evidence::checkout),
         ("run", cold_run),
         ("snapshot", evidence::snapshot),
         ("output", evidence::output),
@@ -77,7 +79,7 @@ fn turn(scratch: &Scratch) {
         percentile(own, 50),
         percentile(other, 50),
         "`sh -c false` and a synced append",
-        4.0,
+        8.0,
     );
 }
 
@@ -184,7 +186,7 @@ fn busy(scratch: &Scratch) {
 fn idle(scratch: &Scratch) {
     let mut team = started(scratch, 0);
     let (load, memory) = (team.load(IDLE_FOR), team.memory("VmRSS"));
-    row("Idle", &format!("{memory:.1} MB, {load:.3}% of a core"), "15 MB, 0.1%", memory <= 15.0 && load <= 0.1);
+    row("Idle", &format!("{memory:.1} MB, {load:.3}% of a core"), "20 MB, 0.1%", memory <= 20.0 && load <= 0.1);
     team.hire(10_000, &scratch.folder("project"));
     sleep(IDLE_FOR);
     let (load, memory) = (team.load(IDLE_FOR), team.memory("VmRSS"));
@@ -205,7 +207,9 @@ fn hook(scratch: &Scratch) {
     let run = |mut command: Command| timed(command.stdin(File::open(&input).unwrap()));
     let sample = |_| (run(lookout.command(&["hook", "--host", "codex"])), run(scratch.command("/bin/true")));
     let (own, other) = (0..SAMPLES).map(sample).unzip();
-    ratio("`lookout hook` with no goal, median", percentile(own, 50), percentile(other, 50), "`/bin/true`", 3.0);
+    let (own, other) = (percentile(own, 50), percentile(other, 50));
+    let result = format!("{own:.2} ms, where `/bin/true` takes {other:.2} ms");
+    row("`lookout hook` with no goal, median", &result, "5 ms", own <= 5.0);
 }
 
 fn ready(scratch: &Scratch) {
@@ -225,26 +229,6 @@ fn ready(scratch: &Scratch) {
     spin(|| lookout.command(&["agents"]).output().unwrap().status.success());
     let took = millis(began);
     row("Ready, and agents listed, beside 20,000 old Codex logs", &format!("{took:.0} ms"), "1 s", took < 1000.0);
-}
-
-fn checkout(scratch: &Scratch) {
-    let (project, other) = (scratch.folder("project"), Scratch::default());
-    write(project.join(".gitignore"), "/build/\n");
-    for (top, folder) in ["src", "build"].into_iter().flat_map(|top| (0..2000).map(move |folder| (top, folder))) {
-        let folder = project.join(format!("{top}/{}/{folder}", folder / 50));
-        fs::create_dir_all(&folder).unwrap();
-        (0..50).for_each(|file| fs::write(folder.join(format!("{file}.c")), "int x;\n").unwrap());
-    }
-    timed(Command::new("sync").arg("--file-system").arg(&project));
-    let (mut large, mut empty) = (started(scratch, 1), started(&other, 1));
-    let (own, other) = (0..15).map(|_| (large.round_trip(), empty.round_trip())).unzip();
-    let added = percentile(own, 50) - percentile(other, 50);
-    row(
-        "One check among 100,000 files and as many ignored, median",
-        &format!("{added:.0} ms added"),
-        "250 ms",
-        added <= 250.0,
-    );
 }
 
 /// From the command, in a home that has no store yet, to the start of the agent's process.

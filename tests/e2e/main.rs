@@ -3,6 +3,7 @@
 //! `conformance` runs against every host, and `codex` holds what only Codex has. The other modules test what does not
 //! depend on the host, through the `jsonl` one.
 
+mod age;
 mod agent;
 mod authority;
 mod budgets;

@@ -83,6 +83,12 @@ fn the_reference_has_every_command_flag_and_field() {
     for command in commands.filter(|command| *command != "help") {
         reference.has(&format!("`{command}"));
         let help = lookout.run(&[command, "-h"]).ok().stdout;
+        // A doc comment on a group of options would take the place of the command's own summary.
+        listed
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+            .has(&format!("{command} {}", help.lines().next().unwrap()));
         let flags = help.lines().filter(|line| line.trim_start().starts_with('-'));
         for flag in flags
             .filter_map(|line| line.split_whitespace().find(|word| word.starts_with("--")))

@@ -15,11 +15,14 @@ use lookout_tests::{
 };
 use serde_json::Value;
 
+/// A fixture gets older every day, and no sweep may take anything of it.
+const KEEP_ALL: &str = "\n[logs]\nkeep = \"36500d\"\n[history]\nkeep_idle_agents = \"36500d\"\n";
+
 /// A service on a copy of the fixture, and the goals as the version that wrote it showed them.
 fn open(name: &str, scratch: &Scratch) -> (Jsonl, Lookout, Vec<Value>) {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name);
     let host = Jsonl::start(scratch);
-    let lookout = Lookout::new(scratch, &host.config());
+    let lookout = Lookout::new(scratch, &format!("{}{KEEP_ALL}", host.config()));
     fs::copy(fixture.join("events.jsonl"), &host.events).unwrap();
     fs::copy(fixture.join("store.sqlite"), lookout.home.join("store.sqlite")).unwrap();
     let store = rusqlite::Connection::open(lookout.home.join("store.sqlite")).unwrap();

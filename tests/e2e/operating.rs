@@ -139,15 +139,16 @@ fn old_and_surplus_logs_go_and_their_goals_stay() {
     let lookout = with_agents(&scratch);
     lookout.start();
     for (agent, goal) in [("a1", "g1"), ("a2", "g2"), ("a3", "g3")] {
-        lookout.run(&["set", agent, "x", "--check", "head -c 60000 /dev/zero; false"]).ok();
+        lookout.run(&["set", agent, "x", "--check", "head -c 1000000 /dev/zero; false"]).ok();
         lookout.until(goal, "checked", |goal| !goal["last_check"].is_null());
     }
     for goal in ["g2", "g3"] {
         lookout.run(&["clear", goal]).ok();
     }
     let kept = || ["g1", "g2", "g3"].map(|goal| lookout.home.join("logs").join(goal).exists());
+    // The open goal's log counts too, so there is room for one of the others.
     for (limit, expected) in
-        [("[logs]\nmax_size = \"100 kB\"", [true, false, true]), ("keep = \"1ms\"", [true, false, false])]
+        [("[logs]\nmax_size = \"2.8 MB\"", [true, false, true]), ("keep = \"1ms\"", [true, false, false])]
     {
         lookout.configure(limit);
         lookout.restart();

@@ -57,6 +57,8 @@ pub struct Agent {
     pub heard_at: Duration,
     /// Its open goal. The engine derives it, so it is not stored.
     pub goal: Option<GoalId>,
+    /// A command may still need it in memory. This is not stored.
+    pub kept_until: Time,
     /// It has changed in the step that is under way.
     pub unsaved: bool,
 }
@@ -119,6 +121,11 @@ impl Agent {
     /// The folder that its latest turn worked in.
     pub fn folder(&self) -> Option<&str> {
         self.turn_folder.as_deref().or(self.own_folder.as_deref())
+    }
+
+    /// `None` if nothing is known of its activity.
+    pub fn active_at(&self) -> Option<Time> {
+        (self.activity > 0).then(|| Time::from_millis(self.activity / 1000))
     }
 
     pub fn state(&self) -> AgentState {

@@ -206,6 +206,11 @@ impl Goal {
         }
     }
 
+    /// A goal whose task never appeared has no agent to resume with.
+    pub fn can_never_resume(&self) -> bool {
+        self.status().is_final() || (!self.status().is_open() && self.agent.is_none())
+    }
+
     pub fn ended_at(&self) -> Option<Time> {
         if let Phase::Ended { at, .. } = self.phase { Some(at) } else { None }
     }

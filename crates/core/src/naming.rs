@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, AgentState, GoalId};
+use crate::{Agent, AgentId, AgentState, GoalId};
 
 /// An agent as it is listed, and as it can be named.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,9 +20,34 @@ pub struct Candidate {
     pub takes_input: bool,
 }
 
-/// Whether `asked` is this name. A lead may know its task by a path that ends in the name.
+impl Candidate {
+    pub fn new(id: &AgentId, agent: &Agent) -> Self {
+        Self {
+            id: id.clone(),
+            name: agent.name.clone(),
+            lead: agent.lead.clone(),
+            folder: agent.folder().map(Into::into),
+            state: agent.state(),
+            goal: agent.goal,
+            activity: agent.activity,
+            takes_input: agent.takes_input,
+        }
+    }
+}
+
+/// The names that `asked` stands for. A lead may know its task by a path that ends in the name.
+pub fn names(asked: &str) -> impl Iterator<Item = &str> {
+    let end_of_path = asked.strip_prefix('/').and_then(|path| path.rsplit('/').next());
+    std::iter::once(asked).chain(end_of_path)
+}
+
 pub(crate) fn is_named(name: Option<&str>, asked: &str) -> bool {
-    name.is_some_and(|name| name == asked || (asked.starts_with('/') && asked.rsplit('/').next() == Some(name)))
+    names(asked).any(|asked| name == Some(asked))
+}
+
+/// False for an agent that no rule of [`matching`] could pick.
+pub fn may_match(asked: &str, id: &AgentId, name: Option<&str>) -> bool {
+    is_named(name, asked) || id.local().starts_with(asked) || id.as_str().starts_with(asked)
 }
 
 /// The agents that `asked` may mean: `HOST:ID`, else an id, else a name (the caller's tasks first), else an id's start.

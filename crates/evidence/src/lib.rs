@@ -30,7 +30,7 @@ mod watched;
 pub use baseline::{Baseline, Watched};
 pub use excerpt::OutputDigest;
 pub use folder::Folder;
-pub use logs::latest_log;
+pub use logs::{earlier_logs, latest_log};
 pub use score::ScoreReader;
 pub use survey::Survey;
 pub use tally::add_results;

@@ -16,6 +16,14 @@ pub fn latest_log(goal_dir: &Path) -> Option<PathBuf> {
     runs(goal_dir).max().map(|run| path(goal_dir, run))
 }
 
+/// All logs but the latest.
+pub fn earlier_logs(goal_dir: &Path) -> Vec<PathBuf> {
+    let mut earlier: Vec<RoundNumber> = runs(goal_dir).collect();
+    earlier.sort_unstable();
+    earlier.pop();
+    earlier.into_iter().map(|run| path(goal_dir, run)).collect()
+}
+
 fn runs(goal_dir: &Path) -> impl Iterator<Item = RoundNumber> {
     let entries = fs::read_dir(goal_dir).into_iter().flatten().map_while(Result::ok);
     entries.filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".log")?.parse().ok())
@@ -81,9 +89,11 @@ impl RoundLog {
         }
     }
 
-    pub(crate) fn finish(self) {
+    /// Returns the size of the file.
+    pub(crate) fn finish(self) -> u64 {
         if let Some(Err(error)) = self.log.map(Log::finish) {
             tracing::warn!("cannot write {}: {error}", self.path.display());
         }
+        fs::metadata(&self.path).map_or(0, |stat| stat.len())
     }
 }

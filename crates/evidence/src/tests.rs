@@ -323,7 +323,9 @@ fn the_hashes_of_version_0_1_still_show_changed_tests_and_new_settings() {
 fn only_the_newest_logs_are_kept() {
     let workspace = Workspace::with(&[]);
     assert_eq!(latest_log(&workspace.root), None);
-    (1..=120).for_each(|run| RoundLog::create(&workspace.root, run).finish());
+    for run in 1..=120 {
+        RoundLog::create(&workspace.root, run).finish();
+    }
     assert_eq!(latest_log(&workspace.root), Some(workspace.root.join("120.log")));
     assert!(workspace.root.join("21.log").exists() && !workspace.root.join("20.log").exists());
 }

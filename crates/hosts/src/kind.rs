@@ -97,6 +97,12 @@ pub trait DaemonConfig: AnyEq + Debug + Send + Sync {
         None
     }
 
+    /// Whether the host lists every agent when it connects, and tells of each deletion. Its agents are never forgotten
+    /// for being idle.
+    fn lists_all_agents(&self) -> bool {
+        false
+    }
+
     /// Whether its interface is to show the person that a goal has ended or paused.
     fn shows_endings(&self) -> bool {
         false

@@ -1,9 +1,15 @@
-//! How a client asks for many goals at once. No answer holds more than a page of them.
+//! How a client asks for many goals or agents at once. No answer holds more than a page of them.
 
-use lookout_core::{GoalId, Status};
+use std::collections::HashSet;
+
+use lookout_core::{AgentId, GoalId, Status};
 use serde::{Deserialize, Serialize};
 
-use crate::{Client, Result, request::Command, view::GoalView};
+use crate::{
+    Client, Result,
+    request::Command,
+    view::{AgentView, GoalView},
+};
 
 /// The goals that follow a given one, oldest first.
 #[derive(Debug, Serialize, Deserialize)]
@@ -11,6 +17,14 @@ pub struct Page {
     pub goals: Vec<GoalView>,
     /// Where the next page begins, if there may be one.
     pub after: Option<GoalId>,
+}
+
+/// Idle agents, the latest first.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AgentPage {
+    pub agents: Vec<AgentView>,
+    /// Where the next page begins, if there may be one.
+    pub before: Option<(i64, String)>,
 }
 
 /// Which rows of `lookout top` are on the screen.
@@ -44,5 +58,37 @@ impl Client {
             next = if take(page.goals) { page.after } else { None };
         }
         Ok(())
+    }
+
+    /// Gives all agents to `take`, a page at a time, until it returns false.
+    pub fn each_page_of_agents(&self, mut take: impl FnMut(Vec<AgentView>) -> bool) -> Result<()> {
+        let recent: Vec<AgentView> = self.ask(Command::Agents)?;
+        // A host may list an agent that the service has put away.
+        let listed: HashSet<AgentId> = recent.iter().map(|agent| agent.id.clone()).collect();
+        let (mut wants_more, mut before) = (take(recent), None);
+        while wants_more {
+            let mut page: AgentPage = self.ask(Command::IdleAgents { before })?;
+            page.agents.retain(|agent| !listed.contains(&agent.id));
+            wants_more = take(page.agents) && page.before.is_some();
+            before = page.before;
+        }
+        Ok(())
+    }
+}
+
+impl GoalView {
+    /// Only the latest turn still changes, as when its check ends.
+    pub fn first_turn_that_may_change(&self) -> u32 {
+        self.turn_log.iter().flatten().next_back().map_or(0, |turn| turn.number)
+    }
+
+    /// Completes a view that has only the new turns, with the turns that it takes from the view before it.
+    pub fn add_earlier_turns(&mut self, earlier: &mut Self) {
+        let (mut turns, new) = (earlier.turn_log.take().unwrap_or_default(), self.turn_log.take().unwrap_or_default());
+        if let Some(first) = new.first() {
+            turns.truncate(turns.partition_point(|turn| turn.number < first.number));
+        }
+        turns.extend(new);
+        self.turn_log = Some(turns);
     }
 }

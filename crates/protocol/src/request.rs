@@ -87,7 +87,12 @@ pub enum Command {
     Status,
     /// Answered with a [`crate::diagnosis::Diagnosis`].
     Diagnose,
+    /// Those that are in use or were active lately.
     Agents,
+    /// The others, answered with a [`crate::listing::AgentPage`].
+    IdleAgents {
+        before: Option<(i64, String)>,
+    },
     /// The agent that `.` means to a person.
     AgentHere,
     Set {
@@ -138,6 +143,9 @@ pub enum Command {
     /// Answered now, and at each change until the goal has ended.
     Watch {
         goal: String,
+        /// Later answers leave out the turns that cannot have changed. See [`GoalView::add_earlier_turns`].
+        #[serde(default)]
+        only_new_turns: bool,
     },
     Edit {
         goal: String,

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::view::GoalView;
 
+/// The host of the agents that `run --exec` starts. Such an agent lives only while its run does.
+pub const EXEC_HOST: &str = "exec";
+
 /// Only a person may give these.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]

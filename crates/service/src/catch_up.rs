@@ -5,7 +5,10 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use lookout_core::{AgentId, GoalId};
 use lookout_hosts::Follow;
-use lookout_protocol::request::{Command, Identity, SetTarget};
+use lookout_protocol::{
+    Result,
+    request::{Command, Identity, SetTarget},
+};
 use tokio::time::{Instant, timeout};
 
 use crate::state::Service;
@@ -41,7 +44,7 @@ impl Service {
                 Some(asked.as_str()).filter(|asked| asked.parse::<GoalId>().is_err())
             }
             Command::Show { goal }
-            | Command::Watch { goal }
+            | Command::Watch { goal, .. }
             | Command::Diff { goal, .. }
             | Command::Edit { goal, .. }
             | Command::Pause { goal }
@@ -59,6 +62,7 @@ impl Service {
             | Command::Run(_)
             | Command::Status
             | Command::Agents
+            | Command::IdleAgents { .. }
             | Command::AgentHere
             | Command::Diagnose
             | Command::List { .. }
@@ -85,10 +89,11 @@ impl Service {
     }
 
     /// Has the agent's host read its log, and says whether there is such an agent.
-    pub(crate) async fn follow(&self, agent: &AgentId, how: Follow) -> bool {
+    pub(crate) async fn follow(&self, agent: &AgentId, how: Follow) -> Result<bool> {
         if let Some(host) = self.host(agent.host()) {
             let _ = timeout(HOST_ANSWERS_WITHIN, host.follow(Follow { agent: agent.local().into(), ..how })).await;
         }
-        self.engine(|engine| engine.agent(agent).is_some())
+        self.recall(agent)?;
+        Ok(self.engine(|engine| engine.agent(agent).is_some()))
     }
 }

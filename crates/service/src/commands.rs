@@ -31,14 +31,12 @@ pub(crate) fn require_readable(caller: &Caller, goal: Goal) -> Result<Goal> {
 
 impl Service {
     /// As much of a goal as the caller may read.
-    pub(crate) fn view(&self, caller: &Caller, goal: Goal) -> GoalView {
-        self.engine(|engine| {
-            let agent = goal.agent.as_ref().and_then(|agent| engine.agent(agent));
-            let agent_sandbox = agent.and_then(|agent| self.describe_sandbox(&goal.host, agent));
-            let access = Engine::access(caller, &goal);
-            let view = GoalView::new(goal, engine.work_clock(), agent.is_some_and(Agent::takes_input), access);
-            GoalView { agent_sandbox, ..view }
-        })
+    pub(crate) fn view(&self, caller: &Caller, goal: Goal) -> Result<GoalView> {
+        let describe = |agent: &Agent| (agent.takes_input(), self.describe_sandbox(&goal.host, agent));
+        let described = goal.agent.as_ref().map(|agent| self.read_agent(agent, describe)).transpose()?;
+        let (is_wakeable, agent_sandbox) = described.flatten().unwrap_or_default();
+        let access = Engine::access(caller, &goal);
+        Ok(GoalView { agent_sandbox, ..GoalView::new(goal, self.engine(Engine::work_clock), is_wakeable, access) })
     }
 
     fn describe_sandbox(&self, host: &str, agent: &Agent) -> Option<String> {
@@ -51,14 +49,18 @@ impl Service {
 
     /// A goal as it is saved, with its turns.
     pub(crate) fn show(&self, caller: &Caller, id: GoalId) -> Result<GoalView> {
+        self.show_from_turn(caller, id, 0)
+    }
+
+    pub(crate) fn show_from_turn(&self, caller: &Caller, id: GoalId, first_turn: u32) -> Result<GoalView> {
         let goal = self.store.goal(id)?.ok_or(Refusal::UnknownGoal(id))?;
-        self.view_with_turns(caller, require_readable(caller, goal)?, 0)
+        self.view_with_turns(caller, require_readable(caller, goal)?, first_turn)
     }
 
     pub(crate) fn view_with_turns(&self, caller: &Caller, goal: Goal, first_turn: u32) -> Result<GoalView> {
         Ok(GoalView {
             turn_log: Some(self.store.turns_from(goal.id, first_turn)?.into_iter().map(Into::into).collect()),
-            ..self.view(caller, goal)
+            ..self.view(caller, goal)?
         })
     }
 
@@ -141,7 +143,10 @@ impl Service {
     ) -> Result<GoalView> {
         // The log of an agent whose goal had ended may no longer be followed.
         if let Some(agent) = &goal.agent {
-            self.follow(agent, Follow::default()).await;
+            self.follow(agent, Follow::default()).await?;
+            if !goal.status().is_final() {
+                self.require_run(agent)?;
+            }
         }
         // Its first round must not see a folder that is half restored.
         let _no_restore = timeout(RESTORE_ENDS_WITHIN, self.restoring.lock()).await;
@@ -163,6 +168,7 @@ impl Service {
         command: impl FnOnce(&mut Engine, &mut crate::store::Extras) -> Result<(), Refusal>,
     ) -> Result<GoalView> {
         let goal = self.store.goal(id)?.ok_or(Refusal::UnknownGoal(id))?;
+        goal.agent.iter().chain(&goal.lead).try_for_each(|agent| self.recall(agent))?;
         self.step(|engine, extras| {
             engine.admit(goal);
             command(engine, extras)

@@ -97,6 +97,7 @@ impl Connection {
             Command::Status
                 | Command::Stay
                 | Command::Agents
+                | Command::IdleAgents { .. }
                 | Command::AgentHere
                 | Command::Diagnose
                 | Command::List { .. }
@@ -139,6 +140,7 @@ impl Connection {
             Command::Agents => {
                 return self.answer(service.agents().await.into_iter().map(AgentView::from).collect::<Vec<_>>()).await;
             }
+            Command::IdleAgents { before } => return self.answer(service.idle_page(before)?).await,
             Command::List { all } => return self.answer(service.list(&caller, all)?).await,
             Command::Page { statuses, after } => return self.answer(service.page(&caller, &statuses, after)?).await,
             Command::OwnGoals { most } => return self.answer(service.own_goals(&caller, most)?).await,
@@ -155,7 +157,9 @@ impl Connection {
                 return self.answer(service.restore(&caller, find(&goal).await?, to, dry_run).await?).await;
             }
             Command::Events { after, wait } => return self.answer(service.events(&caller, after, wait).await?).await,
-            Command::Watch { goal } => return self.watch(&caller, find(&goal).await?.id).await,
+            Command::Watch { goal, only_new_turns } => {
+                return self.watch(&caller, find(&goal).await?.id, only_new_turns).await;
+            }
             Command::Stop { .. } | Command::Tell(_) | Command::Attend { .. } | Command::Stay => return Ok(()),
             Command::Run(command) => return self.serve_run(&caller, &identity, command).await,
             Command::Show { goal } => service.show(&caller, find(&goal).await?.id)?,
@@ -189,10 +193,14 @@ impl Connection {
         self.answer(goal).await
     }
 
-    async fn watch(&mut self, caller: &Caller, id: GoalId) -> Result<()> {
+    async fn watch(&mut self, caller: &Caller, id: GoalId, only_new_turns: bool) -> Result<()> {
         let mut changes = self.service.changes.subscribe();
+        let mut first_turn = 0;
         loop {
-            let goal = self.service.show(caller, id)?;
+            let goal = self.service.show_from_turn(caller, id, first_turn)?;
+            if only_new_turns {
+                first_turn = goal.first_turn_that_may_change();
+            }
             let ended = !goal.status.is_open();
             self.answer(goal).await?;
             if ended {
@@ -209,6 +217,7 @@ impl Connection {
         let service = self.service.clone();
         let agent = service.attached_agent(identity)?;
         let mut changes = service.changes.subscribe();
+        service.recall(&agent)?;
         let _present = service.arrive(&agent, alias);
         let concerns_it = |id| match service.engine(|engine| engine.open_goal(id).map(|goal| goal.agent.clone())) {
             Some(owner) => owner.as_ref() == Some(&agent),
@@ -232,7 +241,7 @@ impl Connection {
             let how = Follow { log: log.clone(), stopping: true, ..Follow::default() };
             if service.engine(|engine| engine.stop_matters(&agent, &stop.id, |_| true))
                 && !self.is_from_check()
-                && service.follow(&agent, how).await
+                && service.follow(&agent, how).await?
             {
                 return Ok(Some(agent));
             }

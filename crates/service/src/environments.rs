@@ -47,6 +47,13 @@ impl Service {
         }
     }
 
+    /// Not for a goal whose agent is gone, which has a better reason to be refused.
+    fn is_erased(&self, goal: &Goal) -> Result<bool> {
+        let Some(id) = &goal.agent else { return Ok(false) };
+        let is_its_agent = self.read_agent(id, |agent| agent.first_goal.is_some_and(|first| first <= goal.id))?;
+        Ok(is_its_agent == Some(true) && !self.store.has_environment(goal.id)?)
+    }
+
     /// The environment with which a goal resumes, if that is not the one that it has.
     pub(crate) fn environment_at_resume(
         &self,
@@ -55,8 +62,15 @@ impl Service {
         offered: Option<Environment>,
         is_asked_for: bool,
     ) -> Result<Option<Environment>> {
+        let is_erased = !goal.status().is_open() && !goal.can_never_resume() && self.is_erased(goal)?;
+        if is_erased && (*caller != Caller::Person || offered.is_none()) {
+            return Err(Error::Failed(format!(
+                "the environment of {0} is no longer stored; a person can give it theirs with `lookout resume {0}`",
+                goal.id
+            )));
+        }
         let Some(mut offered) = offered else { return Ok(None) };
-        if !is_asked_for {
+        if !is_asked_for && !is_erased {
             // What broke the goal may be its PATH, which the person has mended in their shell.
             if *caller != Caller::Person || goal.status() != Status::Broken {
                 return Ok(None);

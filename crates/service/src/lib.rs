@@ -14,6 +14,7 @@ mod effects;
 mod environments;
 mod folders;
 mod hook_sessions;
+mod idle_agents;
 mod listing;
 mod lock;
 mod log_queue;

@@ -37,7 +37,7 @@ impl Service {
     }
 
     fn views(&self, caller: &Caller, ids: &[GoalId]) -> Result<Vec<GoalView>> {
-        Ok(self.read_goals(caller, ids)?.into_iter().map(|goal| self.view(caller, goal)).collect())
+        self.read_goals(caller, ids)?.into_iter().map(|goal| self.view(caller, goal)).collect()
     }
 
     fn views_with_turns(&self, caller: &Caller, ids: &[GoalId]) -> Result<Vec<GoalView>> {

@@ -1,11 +1,11 @@
 //! Finds the caller, the agent and the goal that a request means.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use lookout_core::{
     Access, AgentId, AgentState, Caller, Engine, Goal, GoalId, Refusal,
     naming::{self, Candidate},
@@ -19,7 +19,7 @@ use lookout_protocol::{
 };
 use tokio::time::timeout;
 
-use crate::{catch_up::HOST_ANSWERS_WITHIN, state::Service};
+use crate::{catch_up::HOST_ANSWERS_WITHIN, idle_agents::id_starts, state::Service, store::Owner};
 
 const LISTED_CANDIDATES: usize = 10;
 /// For an agent that its host has just listed. A daemon may load a whole project before it first describes one.
@@ -50,7 +50,7 @@ impl Service {
         let mut known = Vec::new();
         for id in &claimants {
             let has_goal = self.engine(|engine| engine.agent(id).is_some_and(|agent| agent.open_goal().is_some()));
-            if has_goal || self.follow(id, Follow::default()).await {
+            if has_goal || self.follow(id, Follow::default()).await? {
                 known.push(id.clone());
             }
         }
@@ -64,7 +64,12 @@ impl Service {
         Ok(Caller::Agent(known.into_iter().chain(claimants).next().unwrap_or_else(|| AgentId::new("?", value))))
     }
 
-    /// Every agent that can be seen, newest first.
+    /// Whether the agent's host is configured, or is a kind of thin client.
+    pub(crate) fn has_host_of(&self, agent: &AgentId) -> bool {
+        self.work.borrow().hosts.contains_key(agent.host()) || self.is_attached(agent.host())
+    }
+
+    /// The agents that are in memory or that a host lists, newest first.
     pub(crate) async fn agents(&self) -> Vec<Candidate> {
         let hosts = self.hosts();
         let listed = join_all(hosts.values().map(|host| timeout(HOST_ANSWERS_WITHIN, host.list()))).await;
@@ -79,11 +84,21 @@ impl Service {
         }
         let mut agents: Vec<Candidate> = agents
             .into_values()
-            .filter(|agent| hosts.contains_key(agent.id.host()) || self.is_attached(agent.id.host()))
+            .filter(|agent| self.has_host_of(&agent.id))
             .filter(|agent| self.relayed_as(&agent.id).is_none())
             .collect();
         agents.sort_by_key(|agent| std::cmp::Reverse(agent.activity));
         agents
+    }
+
+    /// The same, and after them the agents that were put away and that `asked` may mean. For a new goal.
+    async fn agents_for(&self, asked: &str, caller: &Caller, identity: &Identity) -> Result<Vec<Candidate>> {
+        let mut agents = self.agents().await;
+        let mut idle = self.idle_candidates(asked, caller, folder_of(identity))?;
+        idle.retain(|idle| agents.iter().all(|listed| listed.id != idle.id));
+        agents.extend(idle);
+        agents.retain(|agent| asked != "." || !self.has_lost_its_run(&agent.id));
+        Ok(agents)
     }
 
     pub(crate) async fn find_agent(&self, asked: &str, caller: &Caller, identity: &Identity) -> Result<AgentId> {
@@ -91,19 +106,19 @@ impl Service {
             return Ok(caller.clone());
         }
         let hosts = self.hosts();
-        let whole = AgentId::parse(asked).filter(|id| hosts.contains_key(id.host()) || self.is_attached(id.host()));
+        let whole = AgentId::parse(asked).filter(|id| self.has_host_of(id));
         let by_id: Vec<AgentId> =
             whole.map_or_else(|| hosts.keys().map(|host| AgentId::new(host, asked)).collect(), |id| vec![id]);
         // An id needs no listing, and may be of an agent too old to be listed.
-        let exists = join_all(by_id.iter().map(|id| self.follow(id, Follow::default()))).await;
+        let exists = try_join_all(by_id.iter().map(|id| self.follow(id, Follow::default()))).await?;
         if let [(id, _)] = by_id.iter().zip(exists).filter(|(_, exists)| *exists).collect::<Vec<_>>()[..] {
             return Ok(id.clone());
         }
-        let agents = self.agents().await;
+        let agents = self.agents_for(asked, caller, identity).await?;
         let found = self.pick(asked, caller, identity, &agents).await?;
         let id = found.ok_or_else(|| no_such_agent(asked, identity, &agents))?.id.clone();
         for _ in 0..FOLLOW_ATTEMPTS {
-            if self.follow(&id, Follow::default()).await {
+            if self.follow(&id, Follow::default()).await? {
                 break;
             }
         }
@@ -134,23 +149,43 @@ impl Service {
         self.store.goal(id)?.ok_or_else(|| Refusal::UnknownGoal(id).into())
     }
 
+    /// The agents that `asked` may mean, if they have had a goal. There are few, however long the history is.
+    fn possible_owners(&self, asked: &str, caller: &Caller, here: &Path) -> Result<BTreeSet<AgentId>> {
+        let mut ids = BTreeSet::new();
+        if asked == "." {
+            self.engine(|engine| ids.extend(engine.open_goals().filter_map(|goal| goal.agent.clone())));
+            // The latest may know this folder by a symbolic link.
+            ids.extend(self.store.latest_owners()?);
+            for folder in here.ancestors() {
+                ids.extend(self.store.owners_in(folder)?);
+            }
+            return Ok(ids);
+        }
+        self.engine(|engine| {
+            let matching = engine.agents().filter(|(id, agent)| naming::may_match(asked, id, agent.name.as_deref()));
+            ids.extend(matching.map(|(id, _)| id.clone()));
+        });
+        ids.extend(self.idle_candidates(asked, caller, here)?.into_iter().map(|agent| agent.id));
+        for name in naming::names(asked) {
+            ids.extend(self.store.owners_named(name)?);
+        }
+        for start in id_starts(asked, self.store.hosts_with_goals()?.iter().map(String::as_str)) {
+            ids.extend(self.store.owners_starting(&start)?);
+        }
+        Ok(ids)
+    }
+
     async fn newest_goal_of(&self, asked: &str, caller: &Caller, identity: &Identity) -> Result<GoalId> {
-        let mut living: BTreeMap<AgentId, Candidate> =
-            self.engine(|engine| engine.candidates().map(|agent| (agent.id.clone(), agent)).collect());
-        let mut deleted = Vec::new();
-        for owner in self.store.owners()? {
-            if let Some(agent) = living.get_mut(&owner.agent) {
-                agent.goal = agent.goal.or(Some(owner.goal));
-            } else {
-                let (id, goal, activity) = (owner.agent, Some(owner.goal), owner.goal.0.into());
-                let (name, lead, folder, state) = (owner.name, owner.lead, owner.folder, AgentState::Idle);
-                deleted.push(Candidate { id, name, lead, folder, state, goal, activity, takes_input: false });
+        let (mut living, mut deleted) = (Vec::new(), Vec::new());
+        for id in self.possible_owners(asked, caller, folder_of(identity))? {
+            match self.read_agent(&id, |agent| Candidate::new(&id, agent))? {
+                Some(agent) if agent.goal.is_some() => living.push(agent),
+                Some(agent) => living.push(Candidate { goal: self.store.owner(&id)?.map(|it| it.goal), ..agent }),
+                None => deleted.extend(self.store.owner(&id)?.map(|owner| deleted_agent(id, owner))),
             }
         }
-        // A whole id or name of an agent without a goal must not be taken for the start of another agent's id.
-        let is_meant =
-            |agent: &Candidate| agent.goal.is_some() || agent.id.as_str() == asked || agent.id.local() == asked;
-        let living: Vec<Candidate> = living.into_values().filter(is_meant).collect();
+        // A whole id of an agent without a goal must not be taken for the start of another agent's id.
+        living.retain(|agent| agent.goal.is_some() || agent.id.as_str() == asked || agent.id.local() == asked);
         let is_whole_id = |agent: &&Candidate| agent.id.as_str() == asked || agent.id.local() == asked;
         let pool = if deleted.iter().any(|agent| is_whole_id(&agent)) { &deleted } else { &living };
         let found = match self.pick(asked, caller, identity, pool).await? {
@@ -182,7 +217,7 @@ impl Service {
 
     /// The agent that `.` means, and whether it works in the caller's very folder.
     async fn pick_by_folder<'a>(&self, identity: &Identity, agents: &'a [Candidate]) -> Option<(&'a Candidate, bool)> {
-        let here = identity.folder.as_deref().unwrap_or("/".as_ref());
+        let here = folder_of(identity);
         // A host may know a folder by a symbolic link, where the system gives a client the real path.
         let folders = agents.iter().filter_map(|agent| agent.folder.as_ref()).map(PathBuf::from).collect();
         let real_paths = self.folders.real_paths(folders).await;
@@ -196,7 +231,7 @@ impl Service {
     }
 
     pub(crate) async fn agent_here(&self, caller: &Caller, identity: &Identity) -> Result<AgentHere> {
-        let mut agents = self.agents().await;
+        let mut agents = self.agents_for(".", caller, identity).await?;
         // The service may know the caller for an agent although the client does not.
         if let Some(own) = caller.agent() {
             agents.retain(|agent| agent.id == *own);
@@ -209,6 +244,16 @@ impl Service {
     }
 }
 
+fn folder_of(identity: &Identity) -> &Path {
+    identity.folder.as_deref().unwrap_or("/".as_ref())
+}
+
+/// What is left of an agent in its newest goal. Of several, the one with the newer goal counts as the later.
+fn deleted_agent(id: AgentId, Owner { goal, name, lead, folder }: Owner) -> Candidate {
+    let (state, activity) = (AgentState::Idle, goal.0.into());
+    Candidate { id, name, lead, folder, state, goal: Some(goal), activity, takes_input: false }
+}
+
 fn pick_by_name<'a>(asked: &str, caller: &Caller, agents: &'a [Candidate]) -> Result<Option<&'a Candidate>> {
     match naming::matching(asked, caller.agent(), agents)[..] {
         [] => Ok(None),
@@ -219,9 +264,13 @@ fn pick_by_name<'a>(asked: &str, caller: &Caller, agents: &'a [Candidate]) -> Re
                 format!("\n  {}", text::one_line(&format!("{} ({name}, in {folder})", agent.id), 200))
             };
             let listed: String = several.iter().take(LISTED_CANDIDATES).map(describe).collect();
+            // Only so many of those that were put away have been looked at.
+            let count = match several.len() {
+                count if count <= LISTED_CANDIDATES => count.to_string(),
+                _ => format!("more than {LISTED_CANDIDATES}"),
+            };
             Err(Error::Failed(format!(
-                "`{asked}` is ambiguous: it fits {} agents. Give one of their ids:{listed}",
-                several.len()
+                "`{asked}` is ambiguous: it fits {count} agents. Give one of their ids:{listed}"
             )))
         }
     }

@@ -69,7 +69,7 @@ impl Service {
                     }
                     for (agent, event) in batch.events {
                         self.overseen.note(&agent, &event);
-                        engine.observe(&agent, event);
+                        self.observe(engine, extras, &agent, event);
                     }
                     engine.set_reading(&batch.host, batch.reading);
                     extras

@@ -28,6 +28,7 @@ const FOLDER_SILENT_FOR: Duration = Duration::from_secs(30);
 /// A cancelled round keeps its slot until it has really stopped, or for this long. A keeper needs 7 s at most.
 const STOPS_WITHIN: Duration = Duration::from_secs(10);
 const LOOK_FOR_CANCEL_EVERY: Duration = Duration::from_secs(1);
+pub(crate) const AGENT_LOCK_DIGITS: usize = 32;
 
 impl From<NoAnswer> for RoundError {
     fn from(error: NoAnswer) -> Self {
@@ -49,11 +50,16 @@ impl Service {
         self.home.store().to_string_lossy().into()
     }
 
+    /// A check's lock goes by its agent, so that a replaced goal's check has stopped before the new goal's starts.
+    pub(crate) fn lock_of(&self, agent: &AgentId) -> PathBuf {
+        self.home.lock(&blake3::hash(agent.as_str().as_bytes()).to_hex()[..AGENT_LOCK_DIGITS])
+    }
+
     pub(crate) async fn check(self: Rc<Self>, plan: Plan) {
         let done = self
             .run_round(plan.clone())
             .await
-            .unwrap_or_else(|error| Some(Done { result: Err(error), snapshot: None }));
+            .unwrap_or_else(|error| Some(Done { result: Err(error), snapshot: None, log_bytes: 0 }));
         let Some(done) = done else { return };
         crash::point("after-check");
         // A turn that began during the check makes its verdict void, even if the host's hint of it is still on its way.
@@ -64,6 +70,7 @@ impl Service {
             engine.set_has_tools(plan.agent.host(), self.has_tools(plan.agent.host()));
             engine.round_ended(plan.goal, plan.round, done.result);
         });
+        self.note_growth(done.log_bytes);
     }
 
     /// Whether the host's agents have the goal tools: through lookout's own client, or from `lookout setup`.
@@ -120,8 +127,7 @@ impl Service {
         Ok(Setting {
             goal_dir: self.home.goal_folder(plan.goal),
             hidden_log: self.home.hidden_log(plan.goal),
-            // By agent, so that a replaced goal's check has stopped before the new goal's starts.
-            lock: self.home.lock(&blake3::hash(plan.agent.as_str().as_bytes()).to_hex()[..32]),
+            lock: self.lock_of(&plan.agent),
             tag: self.check_tag(),
             env: environment.unwrap_or_default().variables,
             baseline,

@@ -6,7 +6,7 @@ use lookout_core::{AgentId, AgentState, Caller, Event, GoalId, Refusal};
 use lookout_protocol::{
     Error, Result,
     request::{Identity, SetTarget},
-    run::{Daemon, NewGoal, RunCommand, RunState, RunUpdate, Stage},
+    run::{Daemon, EXEC_HOST, NewGoal, RunCommand, RunState, RunUpdate, Stage},
 };
 use tokio::{
     task::spawn_local,
@@ -102,6 +102,7 @@ impl Connection {
     async fn oversee(&mut self, identity: &Identity, agent: &AgentId, new_goal: Option<NewGoal>) -> Result<()> {
         let service = self.service.clone();
         let mut changes = service.changes.subscribe();
+        service.recall(agent)?;
         let id = match new_goal {
             Some(NewGoal { options, environment }) => {
                 let whom = SetTarget::Agent(agent.to_string());
@@ -109,7 +110,7 @@ impl Connection {
             }
             None => service.current_goal(agent)?.ok_or_else(|| Error::Failed(format!("{agent} has no goal")))?.id,
         };
-        let mut update = service.run_update(agent, id)?;
+        let mut update = service.run_update(agent, id, 0)?;
         self.answer(&update).await?;
         loop {
             let goal_changed = tokio::select! {
@@ -118,7 +119,7 @@ impl Connection {
                 () = self.hung_up() => return Ok(()),
             };
             if goal_changed || service.doing(agent) != (update.is_at_work, update.tool.clone()) {
-                update = service.run_update(agent, id)?;
+                update = service.run_update(agent, id, update.goal.first_turn_that_may_change())?;
                 self.answer(&update).await?;
             }
         }
@@ -126,16 +127,36 @@ impl Connection {
 }
 
 impl Service {
+    /// Whether this is an agent of `run --exec` whose run has ended. Nothing but that run can give it a turn.
+    pub(crate) fn has_lost_its_run(&self, agent: &AgentId) -> bool {
+        let has_run = self.overseen.has(agent) || self.clients.is_connected(agent);
+        agent.host() == EXEC_HOST && self.is_attached(EXEC_HOST) && !has_run
+    }
+
+    pub(crate) fn require_run(&self, agent: &AgentId) -> Result<()> {
+        if self.has_lost_its_run(agent) {
+            return Err(Error::Failed(format!(
+                "{agent} works only under its `lookout run --exec`, which has stopped; give that command again"
+            )));
+        }
+        Ok(())
+    }
+
     /// Whether the agent is at work, and its latest tool.
     fn doing(&self, agent: &AgentId) -> (bool, Option<String>) {
         (self.engine(|engine| engine.is_at_work(agent)), self.overseen.0.borrow().get(agent).cloned().flatten())
     }
 
-    fn run_update(&self, agent: &AgentId, goal: GoalId) -> Result<RunUpdate> {
+    fn run_update(&self, agent: &AgentId, goal: GoalId, first_turn: u32) -> Result<RunUpdate> {
         let (is_at_work, tool) = self.doing(agent);
         let awaits_approval =
             self.engine(|engine| engine.agent(agent).is_some_and(|agent| agent.state() == AgentState::Approval));
-        Ok(RunUpdate { goal: self.show(&Caller::Person, goal)?, is_at_work, awaits_approval, tool })
+        Ok(RunUpdate {
+            goal: self.show_from_turn(&Caller::Person, goal, first_turn)?,
+            is_at_work,
+            awaits_approval,
+            tool,
+        })
     }
 
     /// A continuation that was on its way may yet start a turn, which is interrupted too.

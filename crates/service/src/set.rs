@@ -4,6 +4,7 @@ use std::{
     io::ErrorKind,
     path::{Path, PathBuf},
     rc::Rc,
+    time::Duration,
 };
 
 use lookout_check::{Shortage, on_thread, script};
@@ -18,10 +19,19 @@ use lookout_protocol::{
     view::{GoalView, ReplacedView},
 };
 use lookout_workspace::{glob::Glob, pattern::Patterns, shortage};
+use tokio::{
+    sync::oneshot,
+    task::spawn_local,
+    time::{sleep, timeout},
+};
 
 use crate::{effects::cancellable, state::Service};
 
 const MAX_QUOTED_BYTES: usize = 120;
+/// A client waits two minutes for its answer, and the look itself needs some of that.
+const LOOK_BEGINS_WITHIN: Duration = Duration::from_secs(90);
+/// A look that takes longer may be stuck on a dead mount, and must not hold up the others for ever.
+const LOOK_KEEPS_ITS_SLOT_FOR: Duration = Duration::from_secs(60);
 
 /// The folder that a goal's first look is at.
 struct Place {
@@ -112,6 +122,20 @@ impl Service {
         proven.map_err(|error| refuse(error.detail))
     }
 
+    /// Waits for a turn to list a folder. The turn lasts until the result is dropped.
+    async fn take_turn_to_look(&self) -> Result<oneshot::Sender<()>> {
+        let busy = |_| Error::Failed("the service is busy reading other agents' folders; try again".into());
+        let slot = timeout(LOOK_BEGINS_WITHIN, self.queues.first_looks.take()).await.map_err(busy)?;
+        let (turn, is_over) = oneshot::channel();
+        spawn_local(async move {
+            tokio::select! {
+                _ = is_over => drop(slot),
+                () = sleep(LOOK_KEEPS_ITS_SLOT_FOR) => drop(slot),
+            }
+        });
+        Ok(turn)
+    }
+
     /// Reads a workspace off the service's loop. Nothing is known of one that the host has not named yet.
     async fn look_at<T: Send + 'static>(
         &self,
@@ -157,6 +181,7 @@ impl Service {
         let (target, model) = match whom {
             SetTarget::Agent(asked) => {
                 let agent = self.find_agent(&asked, caller, identity).await?;
+                self.require_run(&agent)?;
                 (Target::Agent(agent.clone()), Some(agent))
             }
             SetTarget::Upcoming(name) => (Target::Upcoming(name), caller.agent().cloned()),
@@ -178,6 +203,7 @@ impl Service {
         self.require_access(caller, model.as_ref(), own_folder.as_deref()).await?;
         let path = own_folder.or_else(|| self.folder_of(model.as_ref()));
         let place = path.map(|path| Place { path, is_borrowed: !folder_exists });
+        let _turn = self.take_turn_to_look().await?;
         let survey = self.look_at(place, spec.clone(), |folder, spec| folder.survey(spec)).await?;
         // Turns that ended while the folder was read were not worked under this goal.
         self.catch_up_with(host).await;
@@ -212,6 +238,7 @@ impl Service {
         environment: Option<Environment>,
     ) -> Result<GoalView> {
         let worker = goal.agent.as_ref().or(goal.lead.as_ref());
+        worker.map(|worker| self.recall(worker)).transpose()?;
         if self.resolve_folder(&mut options, caller.agent().or(worker), goal.agent.is_none()).await? {
             self.require_access(caller, worker, options.folder.as_deref()).await?;
         }
@@ -237,6 +264,7 @@ impl Service {
             let root = PathBuf::from(place.as_ref().map_or("/", |place| &place.path));
             let patterns =
                 Patterns::new(&root, &spec.protect).map_err(|why| Error::Failed(format!("--protect {why}")))?;
+            let _turn = self.take_turn_to_look().await?;
             let fresh = self.look_at(place, spec, |folder, spec| folder.baseline(spec)).await?;
             let old = self.store.baseline(goal.id)?.unwrap_or_default();
             baseline = fresh.map(|fresh| old.protecting(fresh, &patterns));

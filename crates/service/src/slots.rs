@@ -38,7 +38,7 @@ impl Queue {
     }
 
     /// Work that is running keeps its slot.
-    pub(crate) fn resize(&self, old: usize, new: usize) {
+    fn resize(&self, old: usize, new: usize) {
         self.0.add_permits(new.saturating_sub(old));
         let surplus = self.0.clone().acquire_many_owned(old.saturating_sub(new) as u32);
         spawn_local(async { surplus.await.map(Slot::forget) });
@@ -50,6 +50,8 @@ pub(crate) struct Queues {
     pub checks: Queue,
     /// For rounds that only record the folder.
     pub snapshots: Queue,
+    /// For the first look at a folder, by `set` or `edit`. Each holds a list of all its files.
+    pub first_looks: Queue,
     pub judges: Queue,
     pub notices: Queue,
 }
@@ -59,9 +61,16 @@ impl Queues {
         Self {
             checks: Queue::new(max_parallel),
             snapshots: Queue::new(MAX_ROUNDS_WITHOUT_COMMANDS),
+            first_looks: Queue::new(max_parallel),
             judges: Queue::new(MAX_JUDGES),
             notices: Queue::new(MAX_NOTIFY_COMMANDS),
         }
+    }
+
+    /// For a new `max_parallel`.
+    pub(crate) fn resize(&self, old: usize, new: usize) {
+        self.checks.resize(old, new);
+        self.first_looks.resize(old, new);
     }
 }
 

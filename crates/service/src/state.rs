@@ -27,6 +27,7 @@ use crate::{
     hook_sessions::HookSessions,
     own_files::OwnFiles,
     reports::QUEUED_REPORTS,
+    retention::DiskUse,
     runs::Overseen,
     slots::Queues,
     store::{Extras, Store},
@@ -62,6 +63,7 @@ pub(crate) struct Service {
     pub connections: Rc<()>,
     pub overseen: Overseen,
     pub daemons: Daemons,
+    pub disk_use: DiskUse,
     /// Why the latest reload was refused.
     pub config_error: RefCell<Option<String>>,
     /// The notify command and its error, until a run of it succeeds.
@@ -122,6 +124,7 @@ impl Service {
             connections: Rc::default(),
             overseen: Overseen::default(),
             daemons: Daemons::default(),
+            disk_use: DiskUse::default(),
             config_error: RefCell::default(),
             notify_failure: RefCell::default(),
             engine: RefCell::default(),
@@ -137,7 +140,7 @@ impl Service {
     /// Puts a new config in force. Running checks go on, unless the hosts have changed: then they run again.
     pub(crate) fn reconfigure(self: &Rc<Self>, new: Config) {
         let (old, new) = (self.config.replace(new.into()), self.config());
-        self.queues.checks.resize(old.max_parallel, new.max_parallel);
+        self.queues.resize(old.max_parallel, new.max_parallel);
         self.engine.borrow_mut().configure(new.judge.is_some(), new.notify.is_some());
         if new.hosts != old.hosts && self.fault().is_none() {
             self.detach();
@@ -228,12 +231,20 @@ impl Service {
         }
         self.require_own_files()?;
         let result = self.begin_step(input);
-        let (step, extras) = (self.engine.borrow_mut().finish(), self.extras.take());
+        let (step, mut extras) = (self.engine.borrow_mut().finish(), self.extras.take());
+        // A daemon's host forgets its own cursors. A thin client has nobody else to do that.
+        for agent in step.deleted.iter().chain(&extras.forgotten).filter(|agent| self.is_attached(agent.host())) {
+            extras.cursors.push((agent.host().into(), agent.local().into(), None));
+        }
         for permit in step.dropped.iter().filter_map(|id| self.work.borrow_mut().permits.remove(id)) {
             permit.revoke();
         }
         self.stepped.notify_one();
-        if let Err(error) = self.store.save(&step, &extras) {
+        let saved = match extras.failed_recall.take() {
+            Some(error) => Err(error),
+            None => self.store.save(&step, &extras),
+        };
+        if let Err(error) = saved {
             tracing::error!("{error}; nothing is checked or sent until it can be saved");
             self.fault.replace(Some(error.to_string()));
             self.detach();

@@ -32,6 +32,10 @@ impl ConnectedClients {
         clients.keys().filter(has_keeper).find(|agent| lookout_check::descends_from_check(pid, agent.as_str())).cloned()
     }
 
+    pub(crate) fn is_connected(&self, agent: &AgentId) -> bool {
+        self.clients.borrow().contains_key(agent)
+    }
+
     pub(crate) fn resolve(&self, alias: &str) -> Option<AgentId> {
         self.aliases.borrow().get(alias).cloned()
     }
@@ -70,7 +74,7 @@ impl Service {
             return None;
         }
         let relays = registry::thin_kinds().filter(|kind| kind.relays_other_hosts() && kind.name() != id.host());
-        relays.map(|kind| kind.agent(id.local())).find(|twin| self.clients.clients.borrow().contains_key(twin))
+        relays.map(|kind| kind.agent(id.local())).find(|twin| self.clients.is_connected(twin))
     }
 
     pub(crate) fn attached_agent(&self, identity: &Identity) -> Result<AgentId> {
@@ -92,16 +96,20 @@ impl Service {
 
     /// These agents' clients have gone, and with them any turn that they were running.
     fn left(self: &Rc<Self>, agents: &[AgentId]) {
-        let is_known = |agent: &&AgentId| self.engine(|engine| engine.agent(agent).is_some());
+        let is_known = |agent: &&AgentId| match self.read_agent(agent, |_| ()) {
+            Ok(found) => found.is_some(),
+            // The step then fails in the same way, and reports it.
+            Err(_) => true,
+        };
         let known: Vec<&AgentId> = agents.iter().filter(is_known).collect();
         // A service that is stopping drops its connections too, which says nothing of their clients.
         if known.is_empty() || self.hosts().is_empty() {
             return;
         }
-        let _ = self.step(|engine, _| {
+        let _ = self.step(|engine, extras| {
             for agent in known {
-                engine.observe(agent, Event::TakesInput(false));
-                engine.observe(agent, Event::Closed);
+                self.observe(engine, extras, agent, Event::TakesInput(false));
+                self.observe(engine, extras, agent, Event::Closed);
             }
         });
     }
@@ -112,7 +120,7 @@ impl Service {
         let is_absent = |agent: &AgentId| {
             self.is_attached(agent.host())
                 && registry::thin_kind(agent.host()).is_some_and(|kind| kind.stays_connected())
-                && !self.clients.clients.borrow().contains_key(agent)
+                && !self.clients.is_connected(agent)
         };
         let mut absent: Vec<AgentId> = self.engine(|engine| {
             engine.candidates().filter(|agent| agent.state != AgentState::Closed).map(|agent| agent.id).collect()
@@ -123,6 +131,7 @@ impl Service {
 
     pub(crate) fn tell(self: &Rc<Self>, identity: &Identity, update: ClientUpdate) -> Result<AgentStatus> {
         let agent = self.attached_agent(identity)?;
+        self.recall(&agent)?;
         let cursor = self.store.client_cursor(&agent)?.unwrap_or_default();
         let is_new = cursor.id != update.id;
         let mut events = Vec::new();
@@ -150,7 +159,8 @@ impl Service {
             let cursor = ClientCursor { id: update.id, totals: update.totals.or(cursor.totals) };
             self.step(|engine, extras| {
                 for event in events {
-                    engine.observe(&agent, event.in_turn(current_turn(engine, &agent)));
+                    let event = event.in_turn(current_turn(engine, &agent));
+                    self.observe(engine, extras, &agent, event);
                 }
                 if let Some(clearing) = update.clearing {
                     self.hook_sessions.follow_clearing(engine, &agent, clearing);
@@ -166,7 +176,7 @@ impl Service {
             must_stop: self.engine(|engine| engine.must_stop(&agent)),
             is_unannounced: update.can_announce
                 && goal.as_ref().is_some_and(|goal| self.announcements.take(&agent, goal.id)),
-            goal: goal.map(|goal| self.view(&Caller::Agent(agent.clone()), goal)),
+            goal: goal.map(|goal| self.view(&Caller::Agent(agent.clone()), goal)).transpose()?,
             folder: self.engine(|engine| engine.agent(&agent)?.folder().map(String::from)),
             messages: self.engine(|engine| engine.messages_for(&agent)),
         })

@@ -1,7 +1,10 @@
 //! One goal, for people: how it stands, why, and what happens next.
 
 use lookout_core::{Keep, Money, SandboxChoice, Status, Tokens, TurnEnding, Verify, text, units};
-use lookout_protocol::view::{CheckView, GoalView, RestoreView, TurnView};
+use lookout_protocol::{
+    run::EXEC_HOST,
+    view::{CheckView, GoalView, RestoreView, TurnView},
+};
 
 use crate::{
     results::{self, Plotted},
@@ -21,6 +24,8 @@ const MAX_PATH_BYTES: usize = 300;
 
 pub(crate) fn agent(goal: &GoalView) -> String {
     match (&goal.agent, goal.name.as_deref().map(|name| text::one_line(name, MAX_NAME_BYTES))) {
+        // A run names its agent for the goal, whose text is shown anyway.
+        (Some(id), Some(name)) if name == goal.done_when => id.to_string(),
         (Some(id), Some(name)) => format!("{name} ({id})"),
         (Some(id), None) => id.to_string(),
         (None, name) => format!("the upcoming task {}", name.unwrap_or_default()).trim_end().into(),
@@ -309,9 +314,16 @@ pub fn turn_lines(goal: &GoalView, shown: &mut usize) -> Vec<String> {
             break;
         }
         let tokens = if goal.tokens > Tokens(0) { format!(", {} tokens", turn.tokens) } else { String::new() };
-        let check = turn.check.as_ref().map(|check| format!(", check: {}", check_words(check))).unwrap_or_default();
+        // With only a score to reach, an exit code of 0 would read as a pass.
+        let check = turn.check.as_ref().filter(|check| !goal.checks.is_empty() || check.exit_code != Some(0));
+        let check = check.map(|check| format!(", check: {}", check_words(check))).unwrap_or_default();
         let results = results::words(turn.results()).map(|words| format!(" ({words})")).unwrap_or_default();
-        let setback = setback(turn).map(|setback| format!(", {setback}")).unwrap_or_default();
+        let is_no_better = goal.keep == Keep::Improvements
+            && turn.check.is_some()
+            && goal.status != Status::Met
+            && goal.best_turn.is_some_and(|best| best < turn.number);
+        let setback = setback(turn).or(is_no_better.then_some("no improvement to keep"));
+        let setback = setback.map(|setback| format!(", {setback}")).unwrap_or_default();
         lines.push(format!("  turn {} {}{tokens}{check}{results}{setback}", turn.number, turn.status));
         *shown = index + 1;
     }
@@ -392,7 +404,7 @@ pub(crate) fn next_step(goal: &GoalView) -> String {
     match goal.best_turn {
         _ if goal.refuted.is_some() && is_at_rest => format!(
             "Read `lookout diff {id}`. If the change is right, `lookout accept {id}` ends the goal as met.\n{}",
-            if goal.status == Status::Blocked {
+            if goal.status == Status::Blocked && !is_of_exec(goal) {
                 format!("If not, `lookout resume {id}` sends the agent back.\n")
             } else {
                 how_to_go_on(goal)
@@ -407,6 +419,10 @@ pub(crate) fn next_step(goal: &GoalView) -> String {
     }
 }
 
+pub(crate) fn is_of_exec(goal: &GoalView) -> bool {
+    goal.agent.as_ref().is_some_and(|agent| agent.host() == EXEC_HOST)
+}
+
 fn how_to_go_on(goal: &GoalView) -> String {
     let id = goal.id;
     match goal.status {
@@ -416,6 +432,9 @@ fn how_to_go_on(goal: &GoalView) -> String {
         Status::Met | Status::Cleared | Status::Paused => String::new(),
         Status::Active | Status::Waiting => format!("Follow it with `lookout wait {id}`.\n"),
         _ if goal.agent.is_none() => "Set the goal again, just before the task is created.\n".into(),
+        _ if is_of_exec(goal) => {
+            "Its agent ended with its run. Another `lookout run` goes on from the files as they are.\n".into()
+        }
         Status::Blocked => format!("Once the blocker is gone, `lookout resume {id}` carries on.\n"),
         Status::Stuck => format!("Give the agent a hint or `lookout edit {id}`, then `lookout resume {id}`.\n"),
         Status::Limited if goal.until.is_some_and(|until| Some(until) <= goal.ended_at) => {

@@ -94,6 +94,9 @@ fn entry(Item { goal, files, is_of_run }: &Item) -> String {
     let next = match goal.status {
         Status::Met => format!("{}`lookout diff {}` shows the work.", page::next_step(goal), goal.id),
         Status::Paused if *is_of_run => "The same `lookout run` command carries on.".into(),
+        Status::Paused if page::is_of_exec(goal) => {
+            format!("{}If its run has stopped, the same `lookout run` carries on.", page::next_step(goal))
+        }
         Status::Paused => format!("{}`lookout resume {}` carries on.", page::next_step(goal), goal.id),
         _ => page::next_step(goal),
     };

@@ -313,7 +313,7 @@ fn a_call_under_the_name_of_the_sessions_own_host_reaches_its_goal() {
     for (session, is_same) in [("ses_0123456789abcdefghijklmnop", true), ("1", false)] {
         let desk = Desk::default();
         let mut editor = Editor::with_echoing_agent(&desk, session);
-        editor.prompt("/goal finish");
+        editor.prompt("/goal finish it");
         editor.peer.hears("the first turn", |message| message["method"] == "session/prompt");
         let reported = desk.lookout.run(&["--as", &format!("opencode:{session}"), "report", "progress", "halfway"]);
         assert_eq!(reported.status.success(), is_same, "{}", reported.stderr);

@@ -225,7 +225,7 @@ fn print_mode_is_an_agent_for_run() {
 fn a_pi_that_quit_is_closed_even_if_the_service_was_not_there_to_see_it() {
     let desk = desk();
     desk.lookout.start();
-    let first = prompted(&desk, "/goal finish");
+    let first = prompted(&desk, "/goal finish it");
     desk.model.say("GOAL DONE");
     let agent = desk.lookout.ends("g1", "met").text("agent").to_owned();
     drop(first);

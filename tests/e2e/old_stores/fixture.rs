@@ -12,7 +12,7 @@ use lookout_tests::{Agent, Goal, Lookout, Scratch, Text, quoted, read, replace_i
 use rusqlite::{Connection, params};
 use serde_json::Value;
 
-use super::assert_holds;
+use super::{KEEP_ALL, assert_holds};
 
 /// The calendar repeats after 400 years, so a time that is moved by them differs only in its year.
 const YEARS_AHEAD: u64 = 400;
@@ -65,7 +65,7 @@ pub(crate) fn stored(store: &str, sql: &str) -> Vec<Value> {
 impl Restored {
     /// Restores the store and its workspaces, and starts nothing.
     pub(crate) fn new(name: &'static str, scratch: &Scratch, config: &str, deadlines: Deadlines) -> Self {
-        let lookout = Lookout::new(scratch, config);
+        let lookout = Lookout::new(scratch, &format!("{config}{KEEP_ALL}"));
         fs::copy(fixture_file(name, "store.sqlite"), lookout.home.join("store.sqlite")).unwrap();
         let store = Connection::open(lookout.home.join("store.sqlite")).unwrap();
         replace_in_store(&store, "/scratch/", scratch.path("").to_str().unwrap());

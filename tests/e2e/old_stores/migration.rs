@@ -47,7 +47,8 @@ fn a_killed_migration_leaves_the_old_store_and_the_next_start_finishes_it() {
 #[test]
 fn a_backup_is_removed_with_the_old_logs() {
     let old = ended_goals();
-    old.lookout.configure("[logs]\nkeep = \"0s\"");
+    let config = old.lookout.home.join("config.toml");
+    fs::write(&config, fs::read_to_string(&config).unwrap().replacen("keep = \"36500d\"", "keep = \"0s\"", 1)).unwrap();
     old.lookout.start();
     wait_until("the backup to be removed", || !old.lookout.home.join("store-format-1.backup").exists());
 }

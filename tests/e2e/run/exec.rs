@@ -29,6 +29,7 @@ fn one_command_meets_a_goal_and_leaves_no_process() {
     // The failure is the same as before, and an agent that remembers nothing is shown it again.
     prompt(&project, 3).has("count to three").has("reply 1").has("reply 2").has("\nthe count is too low");
     project.leaves_no_process();
+    project.lookout.run(&["doctor"]).ok().stdout.has("starts on demand");
     project.lookout.run(&["diff", "g1"]).ok().stdout.has("+3");
     project.leaves_no_process();
 }
@@ -81,7 +82,11 @@ fn ctrl_c_and_kill_stop_the_turn_and_the_same_command_carries_on_with_the_same_g
         turns.stopped(turn);
         project.leaves_no_process();
         project.lookout.show("g1").with("status", "paused");
+        outcome.stderr.lacks("lookout resume");
     }
+    project.lookout.run(&["resume", "g1"]).refused().has("give that command again");
+    let mut set_here = project.lookout.command(&["set", ".", "something else"]);
+    Process::start(set_here.current_dir(&project.folder)).finish().refused().has("no agent has worked");
     turns.exit(3, 0);
     project.run(&args).ok().stderr.has("g1 carries on").has("g1 is met");
 }
@@ -128,4 +133,16 @@ fn a_terminal_shows_what_the_agent_does_and_what_is_left() {
     drawn().has("it is done").has("Turn 1").has("Left: 50 turns");
     turns.exit(1, 0);
     run.finish().ok();
+}
+
+#[test]
+fn a_scores_turns_show_no_exit_code_and_say_which_was_no_improvement() {
+    let project = Project::with_commit(&[("size", "9\n")]);
+    let agent = agent(&project, "case $n in 1) echo 5;; 2) echo 7;; *) echo 4;; esac > size");
+    let goal = ["x", "--minimize", "cat size", "--target", "1", "--keep", "improvements", "--max-turns", "3"];
+    let run = project.run(&[&goal[..], &["--exec", &agent]].concat()).exits(5);
+    run.stderr.lacks("exit 0");
+    let marked: Vec<&str> = run.stderr.lines().filter(|line| line.contains("no improvement")).collect();
+    assert!(matches!(marked[..], [line] if line.contains("turn 2")), "{}", run.stderr);
+    run.stdout.has("Another `lookout run`").lacks("lookout resume");
 }

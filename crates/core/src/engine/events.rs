@@ -350,6 +350,7 @@ impl Engine {
         }
         self.take_messages(|message| message.agent == *id && !matches!(message.body, Body::Notice(_)));
         self.review_tasks(id);
+        self.step.deleted.insert(id.clone());
         *self.agent_mut(id) = crate::Agent { gone: true, unsaved: true, ..crate::Agent::default() };
         if let Some(lead) = &lead {
             if let Some(tasks) = self.tasks.get_mut(lead) {

@@ -8,6 +8,7 @@ mod delays;
 mod events;
 mod failures;
 mod holds;
+mod idle_agents;
 mod keep;
 mod outbox;
 mod own_job;
@@ -52,7 +53,7 @@ pub struct Meta {
     pub work_clock: Duration,
 }
 
-/// All that is stored, except goals that have ended.
+/// All that is stored, except goals that have ended and agents that were put away.
 #[derive(Clone, Debug, Default)]
 pub struct StoredState {
     pub meta: Meta,
@@ -66,8 +67,13 @@ pub struct StoredState {
 #[derive(Debug, Default)]
 pub struct Step {
     pub meta: Meta,
-    /// `None` is an agent to forget.
+    /// `None` is an agent that has left memory.
     pub agents: Vec<(AgentId, Option<Agent>)>,
+    /// Idle agents that the store is to keep from now on, and those that it has given back.
+    pub put_away: Vec<(AgentId, Agent)>,
+    pub recalled: Vec<AgentId>,
+    /// Agents that their host has deleted. None of their goals can resume.
+    pub deleted: BTreeSet<AgentId>,
     pub goals: Vec<Goal>,
     pub rows: Vec<(GoalId, TurnRow)>,
     pub rounds: Vec<FinishedRound>,
@@ -135,6 +141,8 @@ pub struct Engine {
     notifies: bool,
     hosts: BTreeMap<String, Host>,
     agents: HashMap<AgentId, Box<Agent>>,
+    /// How many of them could not be put away when that was last tried.
+    agents_in_use: usize,
     tasks: HashMap<AgentId, BTreeSet<AgentId>>,
     /// The open goals, and until the end of a step those that it ended or is about to reopen.
     goals: BTreeMap<GoalId, Box<Goal>>,
@@ -170,21 +178,8 @@ impl Engine {
     /// An engine that carries on from what was stored.
     pub fn restore(stored: StoredState, now: Time) -> Self {
         let mut engine = Self { meta: stored.meta, now, was_restored: true, ..Self::default() };
-        for (id, mut agent) in stored.agents {
-            agent.goal = None;
-            agent.away = None;
-            agent.heard_at = engine.meta.work_clock;
-            if let Some(lead) = &agent.lead
-                && !agent.gone
-            {
-                engine.tasks.entry(lead.clone()).or_default().insert(id.clone());
-            }
-            if let Some(hold) = &mut agent.hold {
-                hold.attached = false;
-                engine.orphaned_holds_end = Some(now + holds::RECLAIM_WITHIN);
-            }
-            engine.last_activity = engine.last_activity.max(agent.activity);
-            engine.agents.insert(id, Box::new(agent));
+        for (id, agent) in stored.agents {
+            engine.take_in(id, agent);
         }
         stored.outbox.into_iter().for_each(|message| engine.outbox.insert(message));
         for mut goal in stored.goals {
@@ -207,6 +202,25 @@ impl Engine {
             engine.goals.insert(goal.id, Box::new(goal));
         }
         engine
+    }
+
+    /// Gives a stored agent what is not stored of it.
+    fn take_in(&mut self, id: AgentId, mut agent: Agent) {
+        agent.goal = None;
+        agent.away = None;
+        agent.unsaved = false;
+        agent.heard_at = self.meta.work_clock;
+        if let Some(lead) = &agent.lead
+            && !agent.gone
+        {
+            self.tasks.entry(lead.clone()).or_default().insert(id.clone());
+        }
+        if let Some(hold) = &mut agent.hold {
+            hold.attached = false;
+            self.orphaned_holds_end = Some(self.now + holds::RECLAIM_WITHIN);
+        }
+        self.last_activity = self.last_activity.max(agent.activity);
+        self.agents.insert(id, Box::new(agent));
     }
 
     pub fn configure(&mut self, has_judge: bool, notifies: bool) {
@@ -267,6 +281,7 @@ impl Engine {
             }
         }
         self.send_ready();
+        self.put_away_surplus_agents();
 
         let mut step = std::mem::take(&mut self.step);
         step.meta = self.meta.clone();
@@ -303,17 +318,13 @@ impl Engine {
         self.goals.values().map(Box::as_ref).filter(|goal| goal.status().is_open())
     }
 
+    /// The agents that are in memory.
+    pub fn agents(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
+        self.agents.iter().filter(|(_, agent)| !agent.gone).map(|(id, agent)| (id, agent.as_ref()))
+    }
+
     pub fn candidates(&self) -> impl Iterator<Item = Candidate> {
-        self.agents.iter().filter(|(_, agent)| !agent.gone).map(|(id, agent)| Candidate {
-            id: id.clone(),
-            name: agent.name.clone(),
-            lead: agent.lead.clone(),
-            folder: agent.folder().map(Into::into),
-            state: agent.state(),
-            goal: agent.goal,
-            activity: agent.activity,
-            takes_input: agent.takes_input,
-        })
+        self.agents().map(|(id, agent)| Candidate::new(id, agent))
     }
 
     /// The agents whose logs a goal or a message needs. Their tasks' logs are needed too.

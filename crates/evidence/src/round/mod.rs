@@ -52,6 +52,7 @@ pub struct Done {
     pub result: Result<Round, RoundError>,
     /// Keep this until the result has been saved, or a collection could take the snapshot.
     pub snapshot: Option<Recorded>,
+    pub log_bytes: u64,
 }
 
 /// `None` if cancelled. The next round then sees this one's changes too.
@@ -77,15 +78,13 @@ pub fn run(plan: &Plan, setting: &Setting, cancel: &Cancel) -> Option<Done> {
         has_run_commands: false,
     };
     let result = runner.run_stages();
-    if let Some(log) = runner.log {
-        log.finish();
-    }
+    let log_bytes = runner.log.map_or(0, RoundLog::finish);
     let result = match result {
         Ok(round) => Ok(round),
         Err(Halt::Failed(error)) => Err(error),
         Err(Halt::Cancelled) => return None,
     };
-    Some(Done { result, snapshot: runner.snapshot })
+    Some(Done { result, snapshot: runner.snapshot, log_bytes })
 }
 
 /// Why a round stopped before its last stage.

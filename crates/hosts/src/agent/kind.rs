@@ -92,6 +92,10 @@ impl DaemonConfig for Config {
         if key == LOG_KEY { cursor::check::<LogRecord>(value) } else { cursor::check::<BotRecord>(value) }
     }
 
+    fn lists_all_agents(&self) -> bool {
+        true
+    }
+
     fn caller_variable(&self) -> Option<&'static str> {
         Some(CALLER_VARIABLE)
     }

@@ -16,7 +16,7 @@ pub(crate) struct Kind;
 
 impl HostKind for Kind {
     fn name(&self) -> &'static str {
-        "exec"
+        lookout_protocol::run::EXEC_HOST
     }
 
     fn as_thin(&self) -> Option<&dyn ThinKind> {

@@ -12,6 +12,8 @@ use lookout_ui::{amounts, terms::Terms};
 use super::completions;
 use crate::run::RunArgs;
 
+const GOAL_HELP: &str = "A goal's id such as g1, its agent, or `.` for the agent in this folder";
+
 const EXAMPLES: &str = "\
 Start an agent in this folder, and keep it working until the tests pass:
   lookout run \"the tests pass\" --check \"cargo test\"
@@ -102,12 +104,12 @@ pub(super) enum Verb {
     },
     /// Show one goal, with its budgets, warnings and turns
     Show {
-        #[arg(add = completions::goals())]
+        #[arg(help = GOAL_HELP, add = completions::goals())]
         goal: String,
     },
     /// Print the output of a goal's latest check
     Logs {
-        #[arg(add = completions::goals())]
+        #[arg(help = GOAL_HELP, add = completions::goals())]
         goal: String,
         /// Go on printing, check after check, until the goal ends
         #[arg(long, short)]
@@ -122,7 +124,7 @@ pub(super) enum Verb {
     /// Print what a goal's turns changed, as a diff that `git apply` accepts
     #[command(after_help = "TURN is a turn's number, start, best or last.")]
     Diff {
-        #[arg(add = completions::goals())]
+        #[arg(help = GOAL_HELP, add = completions::goals())]
         goal: String,
         /// The older side
         #[arg(long, value_name = "TURN", default_value = "start")]
@@ -139,7 +141,7 @@ pub(super) enum Verb {
     },
     /// Put a goal's folder back as it was after one of its turns
     Restore {
-        #[arg(add = completions::goals())]
+        #[arg(help = GOAL_HELP, add = completions::goals())]
         goal: String,
         /// A turn's number, start, best or last; undo for the state before the latest restore, undo:2 for the one before
         #[arg(value_name = "TURN|undo")]
@@ -160,7 +162,7 @@ pub(super) enum Verb {
     /// Wait for a goal to end
     #[command(after_help = "Exits 0 met, 3 blocked, 4 stuck, 5 limited, 6 broken, 7 cleared, 124 on its own timeout.")]
     Wait {
-        #[arg(add = completions::goals())]
+        #[arg(help = GOAL_HELP, add = completions::goals())]
         goal: String,
         /// Stop waiting after this long; the goal goes on
         #[arg(long, value_name = "DUR", value_parser = amounts::duration)]
@@ -168,7 +170,7 @@ pub(super) enum Verb {
     },
     /// Stop checking and sending; a running turn finishes
     Pause {
-        #[arg(value_name = "GOAL", required_unless_present = "all", add = completions::goals())]
+        #[arg(value_name = "GOAL", help = GOAL_HELP, required_unless_present = "all", add = completions::goals())]
         goals: Vec<String>,
         /// Every open goal
         #[arg(long, short, conflicts_with = "goals")]
@@ -176,7 +178,7 @@ pub(super) enum Verb {
     },
     /// Carry on with a paused or ended goal, check first
     Resume {
-        #[arg(value_name = "GOAL", required = true, add = completions::goals())]
+        #[arg(value_name = "GOAL", help = GOAL_HELP, required = true, add = completions::goals())]
         goals: Vec<String>,
         /// Grant the same budgets again
         #[arg(long)]
@@ -187,17 +189,17 @@ pub(super) enum Verb {
     },
     /// End a goal for good; a running turn finishes
     Clear {
-        #[arg(value_name = "GOAL", required = true, add = completions::goals())]
+        #[arg(value_name = "GOAL", help = GOAL_HELP, required = true, add = completions::goals())]
         goals: Vec<String>,
     },
     /// End as met a goal whose pass was refuted, because the change is intended
     Accept {
-        #[arg(add = completions::goals())]
+        #[arg(help = GOAL_HELP, add = completions::goals())]
         goal: String,
     },
     /// Change a goal's text, checks or limits
     Edit {
-        #[arg(add = completions::goals())]
+        #[arg(help = GOAL_HELP, add = completions::goals())]
         goal: String,
         /// The new text; `-` reads it from standard input
         text: Option<String>,

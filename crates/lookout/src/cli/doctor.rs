@@ -139,6 +139,9 @@ fn config_in_force(client: &Client, diagnosis: &Diagnosis, status: Option<&Statu
 fn service(client: &Client, status: &Result<StatusView>) -> Finding {
     let install = install_command(client);
     match status {
+        Err(Error::Unavailable(_)) if lookout_service::is_on_demand(&client.home) => {
+            ok("service", "it is not running, and starts on demand")
+        }
         Err(error) => trouble(State::Fault, "service", error, install),
         Ok(StatusView { fault: Some(fault), .. }) => {
             trouble(State::Fault, "service", fault, format!("df -h {}", quoted(&client.home.state)))
@@ -183,7 +186,7 @@ fn sandbox(diagnosis: &Diagnosis) -> Finding {
 }
 
 fn block_on<T>(work: impl Future<Output = T>) -> Option<T> {
-    Some(tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?.block_on(work))
+    Some(lookout_check::start_runtime().ok()?.block_on(work))
 }
 
 fn judge(config: &Config, diagnosis: &Diagnosis, edit_config: &str) -> Finding {

@@ -38,7 +38,7 @@ struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     fn start(client: &'a Client, goal: String) -> Result<Self> {
-        let mut answers = client.open(Command::Watch { goal })?;
+        let mut answers = client.open(Command::Watch { goal, only_new_turns: true })?;
         let goal = answers
             .next(Some(FIRST_ANSWER_WITHIN))?
             .ok_or_else(|| Error::Unavailable("the service does not answer".into()))?;
@@ -47,12 +47,13 @@ impl<'a> Watch<'a> {
 
     /// Waits at most a tick for a change. A service that is away is looked for again.
     fn tick(&mut self) -> Result<()> {
-        let answers =
-            self.answers.take().map_or_else(|| self.client.open(Command::Watch { goal: self.goal.id.to_string() }), Ok);
-        match answers.and_then(|mut answers| Ok((answers.next(Some(TICK))?, answers))) {
+        let watch_again = || self.client.open(Command::Watch { goal: self.goal.id.to_string(), only_new_turns: true });
+        let answers = self.answers.take().map_or_else(watch_again, Ok);
+        match answers.and_then(|mut answers| Ok((answers.next::<GoalView>(Some(TICK))?, answers))) {
             Ok((goal, answers)) => {
                 self.answers = Some(answers);
-                if let Some(goal) = goal {
+                if let Some(mut goal) = goal {
+                    goal.add_earlier_turns(&mut self.goal);
                     self.goal = goal;
                 }
             }

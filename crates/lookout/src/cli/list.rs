@@ -1,4 +1,4 @@
-//! `lookout list`. It prints each page as it comes, so that a long history takes no more memory than a short one.
+//! `lookout list` and `lookout agents`. They print each page as it comes, so that a long history takes no more memory than a short one.
 
 use std::{
     io::{self, Write},
@@ -8,6 +8,7 @@ use std::{
 use lookout_core::Status;
 use lookout_protocol::{Client, Result, request::Command, view::GoalView};
 use lookout_ui::style::{BAD, CAUTION, paint};
+use serde::Serialize;
 
 use super::{Printer, tables};
 
@@ -30,14 +31,13 @@ pub(super) fn run(client: &Client, choice: &Choice, printer: Printer) -> Result<
     let (mut listed, mut has_warnings) = (0, false);
     client.each_page(&statuses, |mut goals| {
         goals.retain(is_in_place);
-        let printed = if printer.json { print_json(&goals, listed) } else { print_rows(&goals, listed) };
+        let printed = print_page(&goals, listed, printer, tables::goal_rows);
         listed += goals.len();
         has_warnings |= goals.iter().any(|goal| !goal.warnings.is_empty());
         printed.is_ok()
     })?;
     if printer.json {
-        // A reader that has had enough, as `head` has, is no failure.
-        let _ = writeln!(io::stdout(), "{}]", if listed == 0 { "[" } else { "" });
+        end_json(listed);
         return Ok(());
     }
     let mut failed: Vec<GoalView> = Vec::new();
@@ -53,6 +53,22 @@ pub(super) fn run(client: &Client, choice: &Choice, printer: Printer) -> Result<
     Ok(())
 }
 
+pub(super) fn agents(client: &Client, printer: Printer) -> Result<()> {
+    let mut listed = 0;
+    client.each_page_of_agents(|agents| {
+        let printed = print_page(&agents, listed, printer, tables::agents);
+        listed += agents.len();
+        printed.is_ok()
+    })?;
+    if printer.json {
+        end_json(listed);
+    } else if listed == 0 {
+        let advice = "Start one, and see `lookout status` for the hosts that lookout reads.";
+        let _ = writeln!(io::stdout(), "No agents yet. {advice}");
+    }
+    Ok(())
+}
+
 /// Whether the goal's folder is this one, is inside it or holds it.
 fn is_near(goal: &GoalView, here: Option<&Path>) -> bool {
     let (Some(folder), Some(here)) = (goal.folder.as_deref().map(Path::new), here) else { return false };
@@ -61,24 +77,26 @@ fn is_near(goal: &GoalView, here: Option<&Path>) -> bool {
     folder.starts_with(here) || here.starts_with(&folder)
 }
 
-/// Goes on with an array that has `before` elements.
-fn print_json(goals: &[GoalView], before: usize) -> io::Result<()> {
+/// Goes on with an array or a table that has `before` rows.
+fn print_page<T: Serialize>(rows: &[T], before: usize, printer: Printer, table: fn(&[T]) -> String) -> io::Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    if !printer.json {
+        let text: String = table(rows).split_inclusive('\n').skip(usize::from(before > 0)).collect();
+        return write!(anstream::stdout(), "{text}");
+    }
     let mut text = Vec::new();
-    for (index, goal) in goals.iter().enumerate() {
+    for (index, row) in rows.iter().enumerate() {
         text.push(if before + index == 0 { b'[' } else { b',' });
-        serde_json::to_writer(&mut text, goal)?;
+        serde_json::to_writer(&mut text, row)?;
     }
     io::stdout().write_all(&text)
 }
 
-/// Goes on with a table that has `before` rows.
-fn print_rows(goals: &[GoalView], before: usize) -> io::Result<()> {
-    if goals.is_empty() {
-        return Ok(());
-    }
-    let table = tables::goal_rows(goals);
-    let text: String = table.split_inclusive('\n').skip(usize::from(before > 0)).collect();
-    write!(anstream::stdout(), "{text}")
+fn end_json(rows: usize) {
+    // A reader that has had enough, as `head` has, is no failure.
+    let _ = writeln!(io::stdout(), "{}]", if rows == 0 { "[" } else { "" });
 }
 
 fn nothing_listed(choice: &Choice, has_failures: bool) -> String {

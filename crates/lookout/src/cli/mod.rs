@@ -28,7 +28,7 @@ use lookout_protocol::{
     client::Answers,
     request::{Command, SetTarget},
     turn::Span,
-    view::{AgentView, GoalView, StatusView},
+    view::{GoalView, StatusView},
 };
 use lookout_service::{Config, Lifetime};
 use lookout_ui::{
@@ -130,7 +130,7 @@ fn run(cli: Cli) -> Result<u8> {
         Verb::Top => top::run(&client, printer)?,
         Verb::Events { follow } => follow::events(&client, follow, printer)?,
         Verb::Status => printer.print::<StatusView>(&client.ask(Command::Status)?, tables::status),
-        Verb::Agents => printer.print::<Vec<AgentView>>(&client.ask(Command::Agents)?, |agents| tables::agents(agents)),
+        Verb::Agents => list::agents(&client, printer)?,
         Verb::List { all, status, here } => list::run(&client, &list::Choice { all, statuses: status, here }, printer)?,
         Verb::Completions { shell } => completions::write_script(shell, &mut std::io::stdout())?,
         Verb::Show { goal } => printer.print(&client.ask(Command::Show { goal })?, page::whole),

@@ -43,9 +43,6 @@ pub(super) fn status(status: &StatusView) -> String {
 }
 
 pub(super) fn agents(agents: &[AgentView]) -> String {
-    if agents.is_empty() {
-        return "No agents yet. Start one, and see `lookout status` for the hosts that lookout reads.".into();
-    }
     let rows = agents.iter().map(|agent| {
         let lead = agent.lead.as_ref().map(|lead| {
             let name = agents.iter().find(|other| other.id == *lead).and_then(|lead| lead.name.as_deref());

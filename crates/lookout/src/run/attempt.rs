@@ -76,7 +76,12 @@ impl<'a, 'b> Attempt<'a, 'b> {
         self.stop_agent()?;
         progress.show(&self.update, None);
         let goal = self.update.goal;
-        progress.say(&format!("{} is {}: {}.", goal.id, goal.status, goal.reason));
+        if goal.status == Status::Paused && signals::received().is_some() {
+            // Its reason names `lookout resume`, but it is the run that has to carry on.
+            progress.say(&format!("{} is paused.", goal.id));
+        } else {
+            progress.say(&format!("{} is {}: {}.", goal.id, goal.status, goal.reason));
+        }
         if let Some(error) = goal.last_error.as_ref().filter(|_| goal.status == Status::Broken) {
             progress.say(&format!("Error: {error}"));
         }
@@ -92,9 +97,10 @@ impl<'a, 'b> Attempt<'a, 'b> {
     /// Waits at most a tick for a change.
     fn tick(&mut self) -> Result<()> {
         match self.answers.next::<RunUpdate>(Some(TICK)) {
-            Ok(Some(update)) => {
+            Ok(Some(mut update)) => {
                 // The answer to a command may have overtaken it.
                 if update.goal.updated_at >= self.goal().updated_at || !update.goal.status.is_open() {
+                    update.goal.add_earlier_turns(&mut self.update.goal);
                     self.update = update;
                 }
             }

@@ -34,7 +34,7 @@ use self::{
 
 const MAX_TITLE_BYTES: usize = 60;
 
-/// The options that `run` has and `set` has not.
+// The options that `run` has and `set` has not. A doc comment here would take the place of the summary in `--help`.
 #[derive(Debug, Args)]
 pub(crate) struct RunArgs {
     /// Work through the items of this Markdown or JSON file, and tick each one that is met

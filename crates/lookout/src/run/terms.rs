@@ -67,7 +67,9 @@ impl RunTerms {
             ("--max-quota", options.max_quota.is_some() && !can.quota),
         ];
         if let Some((flag, _)) = budgets.iter().find(|(_, is_unmeasured)| *is_unmeasured) {
-            return Err(Error::Failed(format!("`{host}` reports nothing for {flag}; use --max-turns or --until")));
+            return Err(Error::Failed(format!(
+                "{flag} cannot be enforced, because agents on `{host}` do not report what it counts; use --max-turns or --until"
+            )));
         }
         if options.until.is_some_and(|until| until <= lookout_hosts::now()) {
             return Err(Error::Usage("--until has passed already; give a time that is still to come".into()));

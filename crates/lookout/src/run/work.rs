@@ -153,9 +153,9 @@ impl Work<'_> {
         place + &self.title(index)
     }
 
-    fn options(&self, index: usize) -> Options {
+    fn options(&self, index: usize, background: Option<String>) -> Options {
         let earlier: Vec<GoalView> = self.goals.values().cloned().collect();
-        self.terms.for_item(&self.state.items[index], &earlier, self.background())
+        self.terms.for_item(&self.state.items[index], &earlier, background)
     }
 
     /// What this run has met so far, in brief.
@@ -186,7 +186,7 @@ impl Work<'_> {
             self.state.items[index].stage = Stage::ToDo;
         }
         self.set_ticks();
-        let (options, heading) = (Box::new(self.options(index)), self.heading(index));
+        let (options, heading) = (Box::new(self.options(index, self.background())), self.heading(index));
         let new_goal = NewGoal { environment: environment(&options)?, options };
         let agent = self.agents.create(&self.session.client.home, &self.place.folder, &self.title(index))?;
         self.state.items[index].stage = Stage::Started(agent.id.clone());
@@ -223,7 +223,7 @@ impl Work<'_> {
         let why_not = if goal.status == Status::Cleared || id.host() != self.agents.host() {
             "its agent is gone or is on another host".to_owned()
         } else {
-            let (options, heading) = (Box::new(terms::limits_of(&self.options(index))), self.heading(index));
+            let (options, heading) = (Box::new(terms::limits_of(&self.options(index, None))), self.heading(index));
             let _agent =
                 self.agents.take_over(&self.session.client.home, &self.place.folder, &self.title(index), id)?;
             let mut attempt = Attempt::begin(&mut self.session, id, None)?;

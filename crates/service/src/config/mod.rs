@@ -22,6 +22,7 @@ const MIN_DEFAULT_PARALLEL: usize = 4;
 const MAX_PARALLEL: usize = 256;
 const DEFAULT_KEEP_LOGS_FOR: Duration = Duration::from_hours(30 * 24);
 const DEFAULT_KEEP_LOG_BYTES: u64 = 1 << 30;
+const DEFAULT_KEEP_IDLE_AGENTS_FOR: Duration = Duration::from_hours(90 * 24);
 const DEFAULT_JUDGE_TOKENS: u32 = 4096;
 const DEFAULT_JUDGE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -38,9 +39,12 @@ pub struct Config {
     pub keep_awake: bool,
     /// The host on which `lookout run` creates its agents.
     pub run_agent: Option<String>,
-    /// How long the logs and snapshots of ended goals are kept, and how many bytes of them.
+    /// How long the logs and snapshots of ended goals are kept, and how many bytes those of all goals may take.
     pub keep_logs_for: Duration,
     pub keep_log_bytes: u64,
+    /// How long ended goals are kept. `None` is for ever.
+    pub keep_history_for: Option<Duration>,
+    pub keep_idle_agents_for: Duration,
     /// All that the file says, apart from its comments and layout.
     pub(crate) settings: toml::Table,
 }
@@ -59,6 +63,8 @@ struct File {
     notify: Option<Notify>,
     #[serde(default)]
     logs: Logs,
+    #[serde(default)]
+    history: History,
     service: Option<Service>,
     run: Option<Run>,
 }
@@ -80,6 +86,13 @@ struct Service {
 struct Logs {
     keep: Option<Length>,
     max_size: Option<Size>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct History {
+    keep: Option<Length>,
+    keep_idle_agents: Option<Length>,
 }
 
 #[derive(Deserialize)]
@@ -171,6 +184,8 @@ impl Config {
             settings: toml::from_str(text).map_err(malformed)?,
             keep_logs_for: file.logs.keep.map_or(DEFAULT_KEEP_LOGS_FOR, |length| length.0),
             keep_log_bytes: file.logs.max_size.map_or(DEFAULT_KEEP_LOG_BYTES, |size| size.0),
+            keep_history_for: file.history.keep.map(|length| length.0),
+            keep_idle_agents_for: file.history.keep_idle_agents.map_or(DEFAULT_KEEP_IDLE_AGENTS_FOR, |length| length.0),
             scratch,
             run_agent: file.run.and_then(|run| run.agent),
             keep_awake: file.service.and_then(|service| service.keep_awake).unwrap_or(true),

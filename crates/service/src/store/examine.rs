@@ -47,6 +47,7 @@ impl Store {
             found.extend(self.unreadable::<Round>("SELECT 'g' || goal || '/' || number, json, NULL FROM rounds")?);
         }
         if self.format > 2 {
+            found.extend(self.unreadable::<Agent>("SELECT id, json, NULL FROM idle_agents")?);
             found.extend(self.unreadable::<lookout_protocol::run::RunState>("SELECT key, json, NULL FROM runs")?);
         }
         for (name, host) in hosts {

@@ -5,9 +5,13 @@ mod ended;
 mod examine;
 mod format;
 mod hook;
+mod idle_agents;
 mod migrations;
+mod owners;
+mod prune;
 mod read;
 mod records;
+mod save;
 mod snapshots;
 
 use std::{
@@ -16,30 +20,25 @@ use std::{
     fs::OpenOptions,
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
-    sync::Arc,
     time::Duration,
 };
 
-use lookout_core::{AgentId, FinishedRound, GoalId, SnapshotId, Spend, Step, environment::Environment};
-use lookout_evidence::Baseline;
-use lookout_protocol::{Error, run::RunState};
-use rusqlite::{Connection, ErrorCode, OpenFlags, params};
+use lookout_core::Spend;
+use lookout_protocol::Error;
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use self::{format::encode, migrations::FORMAT};
+use self::migrations::FORMAT;
 
 pub use self::{examine::Unreadable, hook::stop_matters};
-pub(crate) use self::{migrations::remove_old_backups, snapshots::RestoreMark};
+pub(crate) use self::{migrations::remove_old_backups, owners::Owner, save::Extras, snapshots::RestoreMark};
 
 /// How long to wait for someone who is looking at the store with `sqlite3`.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 /// The same once the service runs, when every command waits too. A save that fails is tried again.
 const BUSY_TIMEOUT_IN_STEP: Duration = Duration::from_millis(200);
-const CACHED_STATEMENTS: usize = 64;
-/// A goal's older rounds are deleted, as their logs are.
-const KEPT_ROUNDS: u64 = 100;
-/// Not `INSERT OR REPLACE`, which would pass by the triggers that count the endings.
-const SAVE_GOAL: &str = "INSERT INTO goals VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT (id) DO UPDATE
-    SET agent = ?2, name = ?3, lead = ?4, folder = ?5, open = ?6, json = ?7, ending = ?8, updated_at = ?9";
+const CACHED_STATEMENTS: usize = 96;
+/// Checking reads the whole file. A larger store is checked only before a migration, and by `lookout doctor`.
+const MAX_BYTES_CHECKED_AT_START: u64 = 16 << 20;
 
 /// What is wrong with the store, and what to do about it.
 #[derive(Debug, thiserror::Error)]
@@ -91,19 +90,6 @@ impl From<StoreError> for Error {
     }
 }
 
-/// What is saved with a step, although the core knows nothing of it.
-#[derive(Default)]
-pub(crate) struct Extras {
-    pub cursors: Vec<(Arc<str>, String, Option<String>)>,
-    pub client_cursor: Option<(AgentId, ClientCursor)>,
-    pub environment: Option<(GoalId, Environment)>,
-    pub baseline: Option<(GoalId, Baseline)>,
-    pub snapshot: Option<(GoalId, SnapshotId)>,
-    pub restore: Option<RestoreMark>,
-    /// The state of the run with this key. `None` forgets the run.
-    pub run: Option<(String, Option<RunState>)>,
-}
-
 /// How far a thin client has been heard: the last update that counted, and its agent's totals then.
 #[derive(Default)]
 pub(crate) struct ClientCursor {
@@ -120,6 +106,11 @@ pub struct Store {
     logged: RefCell<HashSet<String>>,
     /// The write-ahead log may still have the pages of an erased environment.
     has_secrets_in_log: Cell<bool>,
+}
+
+/// Returns how many rows it changed.
+fn run(connection: &Connection, sql: &str, values: impl rusqlite::Params) -> rusqlite::Result<usize> {
+    connection.prepare_cached(sql)?.execute(values)
 }
 
 fn read_format(connection: &Connection) -> Result<u32, Cause> {
@@ -143,12 +134,16 @@ impl Store {
         let open = || {
             // SQLite gives its other files the mode of this one.
             let created = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
-            created.map_err(|error| Cause::Unwritable(error.to_string()))?;
+            // Closing a descriptor drops all of this process's locks on the file, so it is closed before SQLite has any.
+            let stat =
+                created.and_then(|file| file.metadata()).map_err(|error| Cause::Unwritable(error.to_string()))?;
             let mut connection = Connection::open(path)?;
             connection.busy_timeout(BUSY_TIMEOUT)?;
             connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
             let format = read_format(&connection)?;
-            check_health(&connection, format)?;
+            if format < FORMAT || stat.len() <= MAX_BYTES_CHECKED_AT_START {
+                check_health(&connection, format)?;
+            }
             connection.execute_batch(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;",
             )?;
@@ -186,82 +181,11 @@ impl Store {
         work(&self.connection).map_err(|cause| StoreError { path: self.path.clone(), cause })
     }
 
-    pub(crate) fn save(&self, step: &Step, extras: &Extras) -> Result<(), StoreError> {
+    /// Makes all changes or none. `change` says whether it has erased an environment.
+    fn transact(&self, change: impl FnOnce(&Connection) -> Result<bool, Cause>) -> Result<(), StoreError> {
         self.attempt(|connection| {
             let transaction = connection.unchecked_transaction()?;
-            let run = |sql: &str, values: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(sql)?.execute(values);
-            run("UPDATE meta SET json = ?", params![encode(&step.meta)?])?;
-            for (host, key, value) in &extras.cursors {
-                match value {
-                    Some(value) => run("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?)", params![host, key, value])?,
-                    None => run("DELETE FROM cursors WHERE host = ? AND key = ?", params![host, key])?,
-                };
-            }
-            if let Some((agent, cursor)) = &extras.client_cursor {
-                run(
-                    "INSERT OR REPLACE INTO cursors VALUES (?, ?, ?)",
-                    params![agent.host(), agent.local(), encode(cursor)?],
-                )?;
-            }
-            if let Some((goal, environment)) = &extras.environment {
-                run("INSERT OR REPLACE INTO environments VALUES (?, ?)", params![goal.0, encode(environment)?])?;
-            }
-            if let Some((goal, baseline)) = &extras.baseline {
-                run("INSERT OR REPLACE INTO baselines VALUES (?, ?)", params![goal.0, encode(baseline)?])?;
-            }
-            if let Some((goal, id)) = &extras.snapshot {
-                run("INSERT OR IGNORE INTO snapshots VALUES (NULL, ?, ?)", params![goal.0, id])?;
-            }
-            if let Some(mark) = &extras.restore {
-                mark.save(&transaction)?;
-            }
-            if let Some((key, state)) = &extras.run {
-                match state {
-                    Some(state) => run("INSERT OR REPLACE INTO runs VALUES (?, ?)", params![key, encode(state)?])?,
-                    None => run("DELETE FROM runs WHERE key = ?", params![key])?,
-                };
-            }
-            for (id, agent) in &step.agents {
-                match agent {
-                    Some(agent) => {
-                        run("INSERT OR REPLACE INTO agents VALUES (?, ?)", params![id.as_str(), encode(agent)?])?
-                    }
-                    None => run("DELETE FROM agents WHERE id = ?", params![id.as_str()])?,
-                };
-            }
-            let mut erased_secrets = false;
-            for goal in &step.goals {
-                let [agent, lead] = [&goal.agent, &goal.lead].map(|id| id.as_ref().map(lookout_core::AgentId::as_str));
-                let is_open = goal.status().is_open();
-                let ending = if is_open { None } else { Some(goal.status().to_string()) };
-                let updated_at = goal.updated_at.as_millis().cast_signed();
-                let json = encode(goal)?;
-                run(
-                    SAVE_GOAL,
-                    params![goal.id.0, agent, goal.name, lead, goal.folder, is_open, json, ending, updated_at],
-                )?;
-                if goal.status().is_final() {
-                    run("DELETE FROM baselines WHERE goal = ?", params![goal.id.0])?;
-                    erased_secrets |= run("DELETE FROM environments WHERE goal = ?", params![goal.id.0])? > 0;
-                }
-            }
-            for (goal, row) in &step.rows {
-                run("INSERT OR REPLACE INTO turns VALUES (?, ?, ?)", params![goal.0, row.number, encode(row)?])?;
-            }
-            for FinishedRound { goal, number, round } in &step.rounds {
-                let [number, too_old] = [*number, number.saturating_sub(KEPT_ROUNDS)].map(u64::cast_signed);
-                run("INSERT OR REPLACE INTO rounds VALUES (?, ?, ?)", params![goal.0, number, encode(round)?])?;
-                run("DELETE FROM rounds WHERE goal = ? AND number <= ?", params![goal.0, too_old])?;
-            }
-            for entry in &step.history {
-                run("INSERT INTO history (goal, json) VALUES (?, ?)", params![entry.goal.0, encode(entry)?])?;
-            }
-            for message in &step.posted {
-                run("INSERT INTO outbox (id, json) VALUES (?, ?)", params![message.id, encode(message)?])?;
-            }
-            for id in &step.dropped {
-                run("DELETE FROM outbox WHERE id = ?", params![id])?;
-            }
+            let erased_secrets = change(&transaction)?;
             transaction.commit()?;
             if erased_secrets {
                 self.has_secrets_in_log.set(true);

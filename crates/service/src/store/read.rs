@@ -13,15 +13,6 @@ use super::{
     format::{self, Stored},
 };
 
-/// An agent's newest goal, with what the agent can be named by.
-pub(crate) struct Owner {
-    pub goal: GoalId,
-    pub agent: AgentId,
-    pub name: Option<String>,
-    pub lead: Option<AgentId>,
-    pub folder: Option<String>,
-}
-
 /// A column as text, whatever damage has made of it.
 pub(super) fn text(row: &Row<'_>, column: usize) -> Result<String, Cause> {
     Ok(match row.get_ref(column)? {
@@ -136,16 +127,6 @@ impl Store {
         Ok(entries.filter_map(|(sequence, entry)| Some((sequence.parse().ok()?, entry))).collect())
     }
 
-    pub(crate) fn owners(&self) -> Result<Vec<Owner>, StoreError> {
-        let sql = "SELECT max(id), agent, name, lead, folder FROM goals WHERE agent IS NOT NULL GROUP BY agent";
-        let owners = self.rows(sql, [], |row| {
-            let Some(agent) = AgentId::parse(&text(row, 1)?) else { return Ok(None) };
-            let lead = AgentId::parse(&text(row, 3)?);
-            Ok(Some(Owner { goal: GoalId(row.get(0)?), agent, name: row.get(2)?, lead, folder: row.get(4)? }))
-        });
-        Ok(owners?.into_iter().flatten().collect())
-    }
-
     pub(crate) fn turns(&self, goal: GoalId) -> Result<Vec<TurnRow>, StoreError> {
         self.turns_from(goal, 0)
     }
@@ -157,6 +138,11 @@ impl Store {
 
     pub(crate) fn environment(&self, goal: GoalId) -> Result<Option<Environment>, StoreError> {
         self.one("SELECT 'g' || goal, json FROM environments WHERE goal = ?", [goal.0])
+    }
+
+    /// Also true of one that cannot be read.
+    pub(crate) fn has_environment(&self, goal: GoalId) -> Result<bool, StoreError> {
+        Ok(!self.goal_ids("SELECT goal FROM environments WHERE goal = ?", [goal.0])?.is_empty())
     }
 
     pub(crate) fn baseline(&self, goal: GoalId) -> Result<Option<Baseline>, StoreError> {

@@ -42,7 +42,7 @@ record_struct!(AgentRecord for Agent {
     closed: bool,
     halt: Option<HaltRecord>,
     presumed_dead: Option<TurnRecord>,
-} not_stored { away, heard_at, goal, unsaved });
+} not_stored { away, heard_at, goal, kept_until, unsaved });
 record_enum!(HaltRecord for Halt { SafetyStop, BudgetSpent { at: u64 } });
 record_enum!(AgentSandboxRecord for AgentSandbox { Unknown, None, Host(state: String) });
 record_struct!(TurnRecord for Turn {

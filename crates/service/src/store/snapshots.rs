@@ -1,7 +1,7 @@
 //! Which snapshots each goal has, and which states its restores replaced. A snapshot that is listed nowhere is collected.
 
 use lookout_core::{Goal, GoalId, SnapshotId};
-use rusqlite::{Transaction, params};
+use rusqlite::{Connection, params};
 
 use super::{Store, StoreError, read::text};
 
@@ -13,7 +13,7 @@ pub(crate) enum RestoreMark {
 }
 
 impl RestoreMark {
-    pub(super) fn save(&self, transaction: &Transaction<'_>) -> rusqlite::Result<usize> {
+    pub(super) fn save(&self, transaction: &Connection) -> rusqlite::Result<usize> {
         match self {
             Self::Begun(goal, replaced) => {
                 transaction.execute("INSERT INTO restores VALUES (NULL, ?, ?, 0)", params![goal.0, replaced])

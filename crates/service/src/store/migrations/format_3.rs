@@ -27,6 +27,8 @@ pub(super) const SQL: &str = "
     CREATE INDEX ended_goals_by_ending ON goals (ending) WHERE NOT open;
     CREATE INDEX ended_goals_by_time ON goals (updated_at) WHERE NOT open;
     CREATE INDEX ended_goals_by_lead ON goals (lead) WHERE NOT open;
+    CREATE INDEX ended_goals_by_name ON goals (name) WHERE NOT open;
+    CREATE INDEX ended_goals_by_folder ON goals (folder) WHERE NOT open;
     CREATE INDEX failed_goals ON goals (updated_at) WHERE ending IN ('blocked', 'stuck', 'limited', 'broken');
 
     CREATE TABLE endings (ending TEXT PRIMARY KEY, goals INTEGER NOT NULL) WITHOUT ROWID;
@@ -42,6 +44,21 @@ pub(super) const SQL: &str = "
     CREATE TRIGGER count_deleted_goal AFTER DELETE ON goals BEGIN
         UPDATE endings SET goals = goals - 1 WHERE ending = old.ending;
     END;
+
+    CREATE TABLE idle_agents (
+        id TEXT PRIMARY KEY, name TEXT, lead TEXT, folder TEXT, activity INTEGER NOT NULL, json TEXT NOT NULL
+    );
+    CREATE INDEX idle_agents_by_name ON idle_agents (name) WHERE name IS NOT NULL;
+    CREATE INDEX idle_agents_by_lead ON idle_agents (lead, name) WHERE lead IS NOT NULL;
+    CREATE INDEX idle_agents_by_folder ON idle_agents (folder, activity);
+    CREATE INDEX idle_agents_by_activity ON idle_agents (activity, id);
+
+    -- Old entries can now be deleted, and a reader that follows the history must never see a number twice.
+    ALTER TABLE history RENAME TO old_history;
+    CREATE TABLE history (sequence INTEGER PRIMARY KEY AUTOINCREMENT, goal INTEGER NOT NULL, json TEXT NOT NULL);
+    INSERT INTO history SELECT sequence, goal, json FROM old_history;
+    DROP TABLE old_history;
+    CREATE INDEX history_by_goal ON history (goal);
 ";
 
 pub(super) fn rewrite(table: &str, row: &mut Value) -> Option<()> {

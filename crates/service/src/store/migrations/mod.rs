@@ -55,7 +55,8 @@ const FORMAT_1: &str = "
     CREATE TABLE outbox (sequence INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, json TEXT NOT NULL);
 ";
 
-/// Each table with a `json` column, and the columns of its key.
+/// Each table that an earlier format has with a `json` column, and the columns of its key. A migration from format 3
+/// must add `runs`, and `idle_agents`, whose rows are those of `agents`.
 const TABLES: [(&str, &str); 9] = [
     ("meta", "id"),
     ("agents", "id"),
