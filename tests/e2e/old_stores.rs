@@ -1,6 +1,6 @@
 //! Stores that released versions wrote must open whole. A fixture is never rewritten: a new format adds another.
 //!
-//! This file tests `store-0.1`. Its modules test `store-0.1-full`, which has every kind of record of format 1.
+//! This file tests `store-0.1`. Its modules test the full fixture of each release, which has every kind of record.
 
 mod contents;
 mod fixture;

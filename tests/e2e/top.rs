@@ -1,15 +1,12 @@
 //! The live board, in a real terminal.
 
-use lookout_tests::{Host, Jsonl, Lookout, Scratch, Text, World, write};
+use lookout_tests::{Host, Jsonl, Lookout, Scratch, Screen, Text, World, write};
 use serde_json::json;
 
-use crate::{
-    operating::{log, with_agents},
-    people::Screen,
-};
+use crate::operating::{log, with_agents};
 
 fn open(scratch: &Scratch, lookout: &Lookout, variables: &str, columns: u16) -> Screen {
-    Screen::open(scratch, &format!("{variables} {} top; echo top exited $?", lookout.in_shell()), columns)
+    Screen::of_shell(scratch, &format!("{variables} {} top; echo top exited $?", lookout.in_shell()), columns)
 }
 
 fn with_goals(scratch: &Scratch) -> Lookout {
@@ -34,20 +31,20 @@ fn keys_select_pause_resume_and_clear() {
     let scratch = Scratch::default();
     let lookout = with_goals(&scratch);
     let terminal = open(&scratch, &lookout, "", 80);
-    terminal.shows("\nsecond output");
-    terminal.shows("✗").has("████").has("\x1b[38;5;").has("q quit");
+    terminal.settles_on("\nsecond output");
+    terminal.settles_on("✗").has("████").has("\x1b[38;5;").has("q quit");
     terminal.tmux(&["display-message", "-p", "#{pane_title}"]).lacks("TITLE");
     terminal.tmux(&["send-keys", "Down", "p"]);
-    terminal.shows("\nfirst output");
+    terminal.settles_on("\nfirst output");
     lookout.reaches("g1", "paused");
     terminal.tmux(&["send-keys", "c", "n", "r"]);
     lookout.reaches("g1", "active");
     terminal.tmux(&["send-keys", "c", "y"]);
     lookout.reaches("g1", "cleared");
     lookout.stop();
-    terminal.shows("not running");
+    terminal.settles_on("not running");
     terminal.tmux(&["send-keys", "q"]);
-    terminal.shows("top exited 0");
+    terminal.settles_on("top exited 0");
 }
 
 #[test]
@@ -55,7 +52,7 @@ fn without_colour_it_still_shows_everything() {
     let scratch = Scratch::default();
     let lookout = with_goals(&scratch);
     let terminal = open(&scratch, &lookout, "NO_COLOR=1", 80);
-    terminal.shows("✗").has("> g2").has("active").lacks("\x1b[38;").lacks("\x1b[31m");
+    terminal.settles_on("✗").has("> g2").has("active").lacks("\x1b[38;").lacks("\x1b[31m");
 }
 
 #[test]
@@ -75,16 +72,16 @@ fn among_300_goals_the_failed_ones_come_first_the_counts_are_true_and_paging_and
         log(&lookout, json!({"event": "turn_ended", "agent": agent, "turn": 1, "status": "completed", "reply": reply}));
     }
     let terminal = open(&scratch, &lookout, "NO_COLOR=1", 80);
-    terminal.shows("3 need you; 227 open, 70 met, 3 blocked");
-    terminal.shows("g300").has("g1 *").has("g2 *").has("g3 *").lacks("g292");
+    terminal.settles_on("3 need you; 227 open, 70 met, 3 blocked");
+    terminal.settles_on("g300").has("g1 *").has("g2 *").has("g3 *").lacks("g292");
     terminal.tmux(&["send-keys", "Home", "PageDown"]);
-    terminal.shows("12/300").has("> g292").lacks("g300");
+    terminal.settles_on("12/300").has("> g292").lacks("g300");
     terminal.tmux(&["send-keys", "End"]);
-    terminal.shows("300/300").has("met");
+    terminal.settles_on("300/300").has("met");
     terminal.tmux(&["send-keys", "/", "ITEM 157", "Enter"]);
-    terminal.shows("1/1 with").has("> g157");
+    terminal.settles_on("1/1 with").has("> g157");
     terminal.tmux(&["send-keys", "?"]);
-    terminal.shows("Press any key").has("PgDn");
+    terminal.settles_on("Press any key").has("PgDn");
 }
 
 #[test]
@@ -97,7 +94,7 @@ fn a_wide_board_has_whole_names_the_folder_and_the_diff() {
     w.host.reply(&agent, "Done.");
     w.host.turn(&agent);
     let terminal = open(&w.scratch, &w.lookout, "NO_COLOR=1", 200);
-    terminal.shows("\nstill red").has("FOLDER").has(" storefront.checkout.refunds active");
+    terminal.settles_on("\nstill red").has("FOLDER").has(" storefront.checkout.refunds active");
     terminal.tmux(&["send-keys", "d"]);
-    terminal.shows("+new price").has("-old price");
+    terminal.settles_on("+new price").has("-old price");
 }

@@ -276,7 +276,14 @@ fn the_gemini_hook_is_understood_by_an_old_service() {
 
     lets_go("other", "AfterAgent", "Done?", &["gemini before stop, no goal", "gemini turn ends, no goal"]);
     lets_go("other", "AfterAgent", "[no response text]", &["gemini turn fails"]);
-    lets_go("other", "SessionEnd", "", &["gemini session ends"]);
+
+    // 0.1 knows no closed session, and refuses the request. The hook then says it in the old words.
+    let mut hook = s.gemini_hook("other", "SessionEnd", "");
+    let mut refused = service.accept();
+    assert!(serde_json::from_value::<Request>(refused.read()).is_err());
+    refused.write(r#"{"Err":{"failed":"the service cannot read this request"}}"#);
+    s.serve(&service, "gemini session ends");
+    assert_lets_go(&mut hook);
 }
 
 #[test]

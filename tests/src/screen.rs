@@ -1,14 +1,19 @@
-//! A host's own interface in a real terminal, read as a person reads it.
+//! A program in a real terminal, read as a person reads it.
 
-use std::process::Command;
+use std::{
+    process::Command,
+    time::{Duration, Instant},
+};
 
-use crate::{Process, Scratch, expect::PATIENCE, expect::poll_within, quoted};
+use crate::{Process, Scratch, eventually, expect::PATIENCE, expect::poll_within, quoted};
 
-/// A program in a tmux server of its own. It is wide, so that no sentence is broken by a border.
+const PRESS_AGAIN_AFTER: Duration = Duration::from_secs(5);
+
+/// A tmux server of its own.
 pub struct Screen(Scratch);
 
 impl Screen {
-    /// Runs the command in its own folder and environment.
+    /// Runs the command in its own folder and environment. It is wide, so that no sentence is broken by a border.
     pub fn open(scratch: &Scratch, command: &Command) -> Self {
         let mut words = vec!["exec env".to_owned()];
         for (name, value) in command.get_envs() {
@@ -21,7 +26,15 @@ impl Screen {
         screen
     }
 
-    fn tmux(&self, args: &[&str]) -> String {
+    /// Runs a shell command in 24 rows, and stays open after it.
+    pub fn of_shell(scratch: &Scratch, command: &str, columns: u16) -> Self {
+        let screen = Self(scratch.clone());
+        let (command, columns) = (format!("{command}; sleep 600"), columns.to_string());
+        screen.tmux(&["-f", "/dev/null", "new-session", "-d", "-x", &columns, "-y", "24", &command]);
+        screen
+    }
+
+    pub fn tmux(&self, args: &[&str]) -> String {
         let mut tmux = self.0.command("tmux");
         tmux.env("LANG", "C.UTF-8").arg("-S").arg(self.0.short_path("screen")).args(args);
         Process::start(&mut tmux).finish().stdout
@@ -33,7 +46,7 @@ impl Screen {
 
     /// These interfaces take long to start on a loaded machine.
     #[track_caller]
-    pub fn until(&self, what: &str, holds: impl Fn(&str) -> bool) -> String {
+    pub fn until(&self, what: &str, mut holds: impl FnMut(&str) -> bool) -> String {
         poll_within(4 * PATIENCE, || match self.text() {
             text if holds(&text) => Ok(text),
             text => Err(format!("{what} on the screen:\n{}", text.trim_end())),
@@ -43,6 +56,16 @@ impl Screen {
     #[track_caller]
     pub fn shows(&self, part: &str) -> String {
         self.until(part, |text| text.contains(part))
+    }
+
+    /// The screen with its escape codes, once it shows `part` and has stopped changing.
+    #[track_caller]
+    pub fn settles_on(&self, part: &str) -> String {
+        eventually(part, || {
+            let before = self.tmux(&["capture-pane", "-p", "-e", "-J"]);
+            let has_part = self.tmux(&["capture-pane", "-p", "-J"]).contains(part);
+            (has_part && self.tmux(&["capture-pane", "-p", "-e", "-J"]) == before).then_some(before)
+        })
     }
 
     pub fn press(&self, key: &str) {
@@ -55,6 +78,21 @@ impl Screen {
         self.tmux(&["send-keys", "-l", line]);
         self.shows(line);
         self.press("Enter");
+    }
+
+    /// For an interface that may drop an Enter when it is busy. One too many meets an empty line, and does nothing.
+    #[track_caller]
+    pub fn enter_until(&self, line: &str, has_arrived: impl Fn() -> bool) {
+        self.enter(line);
+        let mut pressed_at = Instant::now();
+        self.until(&format!("`{line}` to be taken"), |_| {
+            let has_arrived = has_arrived();
+            if !has_arrived && pressed_at.elapsed() > PRESS_AGAIN_AFTER {
+                self.press("Enter");
+                pressed_at = Instant::now();
+            }
+            has_arrived
+        });
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, Money, Time, Tokens};
+use crate::{AgentId, Limits, Money, Refusal, Time, Tokens};
 
 /// A host's id for one turn. A short one needs no allocation, and replaying a log makes millions of them.
 pub type TurnId = compact_str::CompactString;
@@ -33,6 +33,24 @@ pub struct Capabilities {
     pub news_before_release: bool,
     /// Leads are also told of the turns of tasks that have no goal.
     pub task_updates: bool,
+}
+
+impl Capabilities {
+    /// Refuses a limit that this host could not keep to.
+    pub fn require_measurable(self, host: &str, limits: &Limits) -> Result<(), Refusal> {
+        let unmeasurable = |what| Err(Refusal::Unmeasurable { host: host.into(), what });
+        if limits.max_tokens.is_some() && !self.tokens {
+            unmeasurable("tokens")
+        } else if limits.max_cost.is_some() && !self.cost {
+            unmeasurable("cost")
+        } else if limits.max_quota.is_some() && !self.quota {
+            unmeasurable("a plan's quota")
+        } else if limits.max_silence.is_some() && !self.interrupts {
+            Err(Refusal::Invalid(format!("the host `{host}` cannot interrupt a turn, so leave out --max-silence")))
+        } else {
+            Ok(())
+        }
+    }
 }
 
 /// One thing that happened to one agent.

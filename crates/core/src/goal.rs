@@ -81,10 +81,10 @@ pub struct RuleState {
     pub progress: Progress,
     pub shown: Shown,
     pub errors_in_a_row: u32,
-    pub usage_limit: Option<Spell>,
-    pub outage: Option<Spell>,
-    pub judge_outage: Option<Spell>,
-    pub shortage: Option<Spell>,
+    pub usage_limit: Option<FailureStreak>,
+    pub outage: Option<FailureStreak>,
+    pub judge_outage: Option<FailureStreak>,
+    pub shortage: Option<FailureStreak>,
     pub own_job: Option<OwnJob>,
     /// The percentage of the plan that its host last reported as used.
     pub quota: Option<u8>,
@@ -108,7 +108,7 @@ pub struct RuleState {
 
 /// Failures of one kind, with no success between them.
 #[derive(Clone, Copy, Debug)]
-pub struct Spell {
+pub struct FailureStreak {
     /// By the work clock, so that a night of sleep is not a night of failures.
     pub began: Duration,
     pub failures: u32,

@@ -62,7 +62,7 @@ pub mod state {
         agent::{Halt, Hold, LastAnswer, Turn},
         continuation::Shown,
         denial::Denial,
-        goal::{FirstCheck, LastTurn, Ledger, OwnJob, RuleState, Spell},
+        goal::{FailureStreak, FirstCheck, LastTurn, Ledger, OwnJob, RuleState},
         measures::{Findings, Measures},
         phase::{AfterRestore, Delay, DelayCause, Ending, PausedBy, Phase, SendState, Wait},
         progress::Progress,

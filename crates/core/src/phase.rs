@@ -204,6 +204,8 @@ pub enum PausedBy {
     Person,
     /// lookout paused it, because a person has to look.
     Lookout,
+    /// The `lookout run` that started its agent has stopped.
+    Run,
 }
 
 /// How a goal ended.

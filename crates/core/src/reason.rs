@@ -2,8 +2,8 @@
 
 use crate::{
     Goal,
-    goal::Spell,
-    phase::{DelayCause, Phase, SendState, Wait},
+    goal::FailureStreak,
+    phase::{DelayCause, PausedBy, Phase, SendState, Wait},
     units,
 };
 
@@ -11,7 +11,8 @@ impl Goal {
     pub fn reason(&self) -> String {
         let id = self.id;
         let limit = self.rules.wait_ends.map(|at| at.to_string()).unwrap_or_default();
-        let tried = |spell: Option<Spell>| units::count(spell.map_or(1, |spell| spell.failures).into(), "time");
+        let tried =
+            |streak: Option<FailureStreak>| units::count(streak.map_or(1, |streak| streak.failures).into(), "time");
         match self.delay.as_ref().map(|delay| &delay.cause) {
             Some(DelayCause::HostAway(Some(why))) => return format!("its host is away ({why})"),
             Some(DelayCause::HostAway(None)) => {
@@ -91,6 +92,7 @@ impl Goal {
                 "lookout cannot wake this agent, so it waits for its next turn; a person can start one with any prompt"
                     .into()
             }
+            Phase::Paused { reason, by: PausedBy::Run } => format!("{reason}; the same command carries on"),
             Phase::Paused { reason, .. } => format!("{reason}; `lookout resume {id}` carries on"),
             Phase::Ended { reason, .. } => reason.clone(),
         }

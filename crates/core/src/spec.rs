@@ -169,6 +169,17 @@ pub struct Options {
     pub max_silence: Option<Duration>,
 }
 
+impl Options {
+    pub fn require_time_left(&self, now: Time) -> Result<(), Refusal> {
+        match self.until {
+            Some(until) if until <= now => {
+                Err(Refusal::Invalid(format!("--until {until} has passed already; give a time that is still to come")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
 impl Spec {
     /// This spec with `options` laid over it.
     #[must_use]

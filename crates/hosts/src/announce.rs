@@ -34,3 +34,21 @@ pub fn line(goal: &GoalView) -> String {
         ),
     }
 }
+
+/// A shell command that only shows the line. The host runs it outside any sandbox, and a reason can quote an agent's file
+/// names. Only a line's end ends a comment.
+pub(crate) fn as_comment(line: &str) -> String {
+    format!("# {}", line.replace(|c: char| c.is_control() || c.is_whitespace(), " "))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    #[test]
+    fn no_text_gets_out_of_the_comment() {
+        let hostile = "a\necho 1\recho 2\u{2028}echo 3 $(echo 4) `echo 5` ' \\\necho 6\0; echo 7 \\";
+        let ran = Command::new("sh").args(["-c", &super::as_comment(hostile)]).output().unwrap();
+        assert!(ran.status.success() && ran.stdout.is_empty() && ran.stderr.is_empty(), "{ran:?}");
+    }
+}

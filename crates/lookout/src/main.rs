@@ -17,7 +17,7 @@ fn main() -> ExitCode {
     cli::main()
 }
 
-/// A task that panics would otherwise die alone, and leave its goal hanging. Recovery from a crash is proven.
+/// A task that panics would otherwise die alone, and leave its goal hanging. A restart recovers it.
 fn exit_on_panic() {
     const EXIT_PANIC: i32 = 101;
     let print = std::panic::take_hook();

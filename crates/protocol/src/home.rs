@@ -63,7 +63,7 @@ impl Home {
         self.state.join("snapshots.sqlite")
     }
 
-    /// The log of a service that a thin client started.
+    /// The log of a service that a thin client or `lookout run` started.
     pub fn service_log(&self) -> PathBuf {
         self.state.join("service.log")
     }

@@ -100,7 +100,7 @@ pub enum Command {
         options: Box<Options>,
         environment: Environment,
     },
-    /// For a client of version 0.1, which takes all goals in one answer.
+    /// All goals in one answer, as a client of version 0.1 takes them. A long listing uses pages instead.
     List {
         all: bool,
     },

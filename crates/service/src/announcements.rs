@@ -25,7 +25,7 @@ const WORTH_SHOWING_FOR: Duration = Duration::from_mins(30);
 #[derive(Default)]
 pub(crate) struct Announcements {
     /// A daemon is asked as soon as its agent is idle.
-    for_daemons: RefCell<HashMap<AgentId, Task>>,
+    for_daemons: RefCell<HashMap<AgentId, (GoalId, Task)>>,
     /// The others wait for the session's next hook.
     for_hooks: RefCell<HashMap<AgentId, GoalId>>,
 }
@@ -41,19 +41,25 @@ impl Service {
     /// Takes each new entry of the history.
     pub(crate) fn announce(self: &Rc<Self>, entry: &HistoryEntry) {
         let Some(agent) = &entry.agent else { return };
-        // An edit leaves a goal as paused or as ended as it was.
-        if entry.event == "edited" {
+        // These leave a goal as paused or as ended as it was.
+        if matches!(entry.event.as_str(), "edited" | "restored") {
             return;
         }
+        // Clearing an earlier goal says nothing of the agent's latest.
+        let stays = |goal: &GoalId| entry.status == Status::Cleared && *goal != entry.goal;
         let announcements = &self.announcements;
-        announcements.for_daemons.borrow_mut().remove(agent);
-        announcements.for_hooks.borrow_mut().remove(agent);
+        if !announcements.for_daemons.borrow().get(agent).is_some_and(|(goal, _)| stays(goal)) {
+            announcements.for_daemons.borrow_mut().remove(agent);
+        }
+        if !announcements.for_hooks.borrow().get(agent).is_some_and(stays) {
+            announcements.for_hooks.borrow_mut().remove(agent);
+        }
         if matches!(entry.status, Status::Active | Status::Waiting | Status::Cleared) {
             return;
         }
         if self.config().hosts.get(agent.host()).is_some_and(|host| host.shows_endings()) {
             let task = spawn_local(self.clone().show_when_idle(agent.clone(), entry.goal));
-            announcements.for_daemons.borrow_mut().insert(agent.clone(), Task(task.abort_handle()));
+            announcements.for_daemons.borrow_mut().insert(agent.clone(), (entry.goal, Task(task.abort_handle())));
         } else if registry::thin_kind(agent.host()).is_some_and(|kind| kind.capabilities().only_holds) {
             announcements.for_hooks.borrow_mut().insert(agent.clone(), entry.goal);
         }
@@ -67,7 +73,7 @@ impl Service {
                 Ok(Shown::Done) => break,
                 Ok(Shown::Busy) => sleep(TRY_AGAIN_AFTER).await,
                 Err(why) => {
-                    tracing::info!(%goal, "its host does not show that it has stopped: {why}");
+                    tracing::info!(%goal, "{goal}: its host does not show that it has stopped: {why}");
                     break;
                 }
             }

@@ -133,13 +133,14 @@ impl Service {
         })
     }
 
-    /// `environment` replaces the one that the goal's checks run in.
+    /// `offered` is the caller's environment, which the goal gets if `refresh_env` asks for that, or if it needs one.
     pub(crate) async fn resume(
         self: &Rc<Self>,
         caller: &Caller,
         goal: &Goal,
         reset_budget: bool,
-        environment: Option<Environment>,
+        offered: Option<Environment>,
+        refresh_env: bool,
     ) -> Result<GoalView> {
         // The log of an agent whose goal had ended may no longer be followed.
         if let Some(agent) = &goal.agent {
@@ -150,6 +151,8 @@ impl Service {
         }
         // Its first round must not see a folder that is half restored.
         let _no_restore = timeout(RESTORE_ENDS_WITHIN, self.restoring.lock()).await;
+        // Only after those waits, in which a sweep may have erased the stored one.
+        let environment = self.environment_at_resume(caller, goal, offered, refresh_env)?;
         self.control(caller, goal.id, |engine, extras| {
             engine.resume(caller, goal.id, reset_budget)?;
             if let Some(environment) = environment {

@@ -170,9 +170,7 @@ impl Connection {
                 service.edit(&caller, find(&goal).await?, *options, environment).await?
             }
             Command::Resume { goal, reset_budget, environment, refresh_env } => {
-                let goal = find(&goal).await?;
-                let environment = service.environment_at_resume(&caller, &goal, environment, refresh_env)?;
-                service.resume(&caller, &goal, reset_budget, environment).await?
+                service.resume(&caller, &find(&goal).await?, reset_budget, environment, refresh_env).await?
             }
             Command::Pause { goal } => {
                 let id = find(&goal).await?.id;

@@ -1,9 +1,13 @@
 //! The agents that the engine has put away: recalls them, finds them, and forgets those that are long idle.
 
-use std::{collections::BTreeMap, path::Path, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    rc::Rc,
+};
 
 use lookout_core::{
-    Agent, AgentId, Caller, Engine, Event,
+    Agent, AgentId, AgentState, Caller, Engine, Event,
     naming::{self, Candidate},
 };
 use lookout_hosts::{now, registry};
@@ -93,7 +97,16 @@ impl Service {
             }
         }
         found.retain(|id, agent| !agent.gone && self.is_idle_and_listed(id));
-        Ok(found.iter().map(|(id, agent)| Candidate::new(id, agent)).collect())
+        Ok(found.iter().map(|(id, agent)| self.idle_candidate(id, agent)).collect())
+    }
+
+    /// Nothing marks such an agent as closed if its client ends while the service is not running.
+    fn idle_candidate(&self, id: &AgentId, agent: &Agent) -> Candidate {
+        let mut candidate = Candidate::new(id, agent);
+        if self.has_no_client(id) {
+            candidate.state = AgentState::Closed;
+        }
+        candidate
     }
 
     fn is_idle_and_listed(&self, id: &AgentId) -> bool {
@@ -104,7 +117,7 @@ impl Service {
         let mut keys = self.store.idle_agents_before(&before.unwrap_or((i64::MAX, String::new())), AGENTS_PER_PAGE)?;
         let mut agents = Vec::new();
         for id in keys.iter().filter_map(|(_, id)| AgentId::parse(id)).filter(|id| self.is_idle_and_listed(id)) {
-            agents.extend(self.read_agent(&id, |agent| Candidate::new(&id, agent).into())?);
+            agents.extend(self.read_agent(&id, |agent| self.idle_candidate(&id, agent).into())?);
         }
         Ok(AgentPage { agents, before: keys.pop() })
     }
@@ -120,9 +133,9 @@ impl Service {
             let keys = self.store.idle_agents_before(&before, AGENTS_PER_PAGE)?;
             let Some(last) = keys.last() else { return Ok(()) };
             before = last.clone();
-            let mut forgotten = Vec::new();
+            let (watched, mut forgotten) = (self.engine(Engine::watched), Vec::new());
             for id in keys.iter().filter_map(|(_, id)| AgentId::parse(id)) {
-                if self.may_forget(&id)? {
+                if self.may_forget(&id, &watched)? {
                     forgotten.push(id);
                 }
             }
@@ -133,12 +146,30 @@ impl Service {
         }
     }
 
-    fn may_forget(&self, id: &AgentId) -> Result<bool> {
+    fn may_forget(&self, id: &AgentId, watched: &BTreeSet<AgentId>) -> Result<bool> {
         // A host that introduces an agent only when it connects would not say again what its rights are.
         let is_introduced_once = self.clients.is_connected(id)
             || self.config().hosts.get(id.host()).is_some_and(|host| host.lists_all_agents());
-        let is_in_use = is_introduced_once || self.engine(|engine| engine.remembers(id));
-        Ok(!is_in_use && !self.store.has_resumable_goal(id)?)
+        if is_introduced_once || self.engine(|engine| engine.remembers(id)) || self.store.has_resumable_goal(id)? {
+            return Ok(false);
+        }
+        // Its tasks go first, or they would be cut off from the leads above it.
+        if !self.store.some_idle_tasks(id)?.is_empty() {
+            return Ok(false);
+        }
+        // It would come back with no lead, and spend outside that lead's budget.
+        Ok(self.leads_above(id)?.is_disjoint(watched))
+    }
+
+    fn leads_above(&self, id: &AgentId) -> Result<BTreeSet<AgentId>> {
+        let lead_of = |id: &AgentId| self.read_agent(id, |agent| agent.lead.clone()).map(Option::flatten);
+        let (mut leads, mut next) = (BTreeSet::new(), lead_of(id)?);
+        // The leads in a bad log may form a circle.
+        while let Some(lead) = next.filter(|lead| !leads.contains(lead)) {
+            next = lead_of(&lead)?;
+            leads.insert(lead);
+        }
+        Ok(leads)
     }
 }
 

@@ -184,6 +184,15 @@ impl Service {
                 None => deleted.extend(self.store.owner(&id)?.map(|owner| deleted_agent(id, owner))),
             }
         }
+        let is_whole = |agent: &Candidate| agent.id.local() == asked || agent.name.as_deref() == Some(asked);
+        // Many ids begin with a digit, and such an agent's goal is not the one that `clear 1` means.
+        if let Ok(id) = format!("g{asked}").parse::<GoalId>()
+            && id.0.to_string() == asked
+            && !living.iter().chain(&deleted).any(is_whole)
+            && self.store.goal(id)?.is_some()
+        {
+            return Err(Error::Failed(format!("`{asked}` is no goal; did you mean `{id}`?")));
+        }
         // A whole id of an agent without a goal must not be taken for the start of another agent's id.
         living.retain(|agent| agent.goal.is_some() || agent.id.as_str() == asked || agent.id.local() == asked);
         let is_whole_id = |agent: &&Candidate| agent.id.as_str() == asked || agent.id.local() == asked;

@@ -114,18 +114,20 @@ impl Service {
         });
     }
 
+    /// Whether this is an agent whose client would be connected if it were running, and is not.
+    pub(crate) fn has_no_client(&self, agent: &AgentId) -> bool {
+        self.is_attached(agent.host())
+            && registry::thin_kind(agent.host()).is_some_and(|kind| kind.stays_connected())
+            && !self.clients.is_connected(agent)
+    }
+
     /// Closes the sessions whose clients ended while the service was not running.
     pub(crate) async fn give_up_on_absent_clients(self: Rc<Self>) {
         tokio::time::sleep(CLIENTS_RETURN_WITHIN).await;
-        let is_absent = |agent: &AgentId| {
-            self.is_attached(agent.host())
-                && registry::thin_kind(agent.host()).is_some_and(|kind| kind.stays_connected())
-                && !self.clients.is_connected(agent)
-        };
         let mut absent: Vec<AgentId> = self.engine(|engine| {
             engine.candidates().filter(|agent| agent.state != AgentState::Closed).map(|agent| agent.id).collect()
         });
-        absent.retain(is_absent);
+        absent.retain(|agent| self.has_no_client(agent));
         self.left(&absent);
     }
 

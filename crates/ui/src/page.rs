@@ -32,6 +32,15 @@ pub(crate) fn agent(goal: &GoalView) -> String {
     }
 }
 
+/// For a table's column. A run names its agent for the goal, whose text has a column of its own.
+pub fn agent_in_brief(goal: &GoalView) -> Option<&str> {
+    match (&goal.agent, goal.name.as_deref()) {
+        (Some(id), Some(name)) if name == goal.done_when => Some(id.host()),
+        (_, Some(name)) => Some(name),
+        (id, None) => id.as_ref().map(lookout_core::AgentId::as_str),
+    }
+}
+
 pub fn headline(goal: &GoalView) -> String {
     format!(
         "{} is {}: {}.\n",
@@ -54,7 +63,17 @@ pub fn just_set(goal: &GoalView, waiting: bool) -> String {
         page += &format!("lookout cannot wake this agent: if it is idle, {who} must start its next turn.\n");
     }
     if !waiting {
-        page += &format!("Follow it with `lookout wait {0}`, or stop it with `lookout pause {0}`.\n", goal.id);
+        // A goal cannot be paused before its task exists.
+        let stop = if goal.agent.is_some() { "pause" } else { "clear" };
+        page += &format!("Follow it with `lookout wait {0}`, or stop it with `lookout {stop} {0}`.\n", goal.id);
+    }
+    page
+}
+
+pub fn just_edited(goal: &GoalView) -> String {
+    let mut page = terms(goal, "changed");
+    if goal.status.has_failed() && !is_of_exec(goal) {
+        page += &format!("`lookout resume {}` carries on with these terms.\n", goal.id);
     }
     page
 }
@@ -72,7 +91,7 @@ pub fn terms(goal: &GoalView, what_happened: &str) -> String {
         + &headline(goal)
 }
 
-/// The page that a person reads in the morning.
+/// The output of `lookout show`.
 pub fn whole(goal: &GoalView) -> String {
     let mut page = headline(goal)
         + &course(goal)
@@ -432,8 +451,10 @@ fn how_to_go_on(goal: &GoalView) -> String {
         Status::Met | Status::Cleared | Status::Paused => String::new(),
         Status::Active | Status::Waiting => format!("Follow it with `lookout wait {id}`.\n"),
         _ if goal.agent.is_none() => "Set the goal again, just before the task is created.\n".into(),
+        Status::Broken if is_of_exec(goal) => "Mend the cause, then repeat the `lookout run` command.\n".into(),
+        Status::Blocked if is_of_exec(goal) => "Once the blocker is gone, repeat the `lookout run` command.\n".into(),
         _ if is_of_exec(goal) => {
-            "Its agent ended with its run. Another `lookout run` goes on from the files as they are.\n".into()
+            "Repeat the `lookout run` command to start a new goal from the present files.\n".into()
         }
         Status::Blocked => format!("Once the blocker is gone, `lookout resume {id}` carries on.\n"),
         Status::Stuck => format!("Give the agent a hint or `lookout edit {id}`, then `lookout resume {id}`.\n"),

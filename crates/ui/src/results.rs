@@ -77,7 +77,7 @@ impl Plotted {
         values.iter().map(|value| value.map_or(NO_VALUE, bar)).collect()
     }
 
-    /// `53 at the start, 4 at best (turn 3), 61 at the end`.
+    /// `53 at the start, 4 at best (turn 3), 61 in the last turn`.
     pub fn course(self, goal: &GoalView) -> String {
         let mut parts = Vec::new();
         match (self.text(goal.start), goal.best_turn) {

@@ -73,7 +73,7 @@ fn entry(Item { goal, files, is_of_run }: &Item) -> String {
     if let Some(error) = &goal.last_error
         && goal.status != Status::Met
     {
-        lines.push(format!("Error: {}", escaped(error, MAX_LINE_BYTES)));
+        lines.push(format!("Error: {}", with_commands(error)));
     }
     if let Some(plotted) = Plotted::of(goal) {
         let label = if plotted == Plotted::Score { "Score" } else { "Failing tests" };

@@ -136,10 +136,24 @@ fn a_forgotten_session_leaves_no_cursor() {
     let desk = Desk::default();
     desk.lookout.start();
     let input = json!({"hook_event_name": "UserPromptSubmit", "session_id": "s", "cwd": desk.project});
-    Process::with_input(&mut desk.lookout.command(&["hook", "--dialect", "claude"]), &input.to_string()).finish().ok();
+    Process::with_input(&mut desk.lookout.command(&["hook", "--host", "claude"]), &input.to_string()).finish().ok();
     assert_eq!(rows(&desk.lookout, "cursors WHERE host = 'claude'"), 1);
     desk.lookout.configure("[history]\nkeep_idle_agents = \"1ms\"");
     desk.lookout.restart();
     wait_until("the cursor to go", || rows(&desk.lookout, "cursors WHERE host = 'claude'") == 0);
     assert_eq!(rows(&desk.lookout, "agents") + rows(&desk.lookout, "idle_agents"), 0);
+}
+
+#[test]
+fn a_long_idle_task_is_not_forgotten_while_a_lead_above_it_has_a_goal() {
+    let w = W::start();
+    let task = w.host.create_task(&w.host.create_task(&w.agent, "middle"), "bottom");
+    w.another_agent("unrelated");
+    let goal = w.set_busy(&["--check", "false"]);
+    w.lookout.configure("[history]\nkeep_idle_agents = \"1ms\"");
+    w.lookout.restart();
+    wait_until("only the unrelated agent to be forgotten", || w.lookout.list(&["agents"]).len() == 3);
+    w.host.prompt(&task, "help me");
+    w.host.spend(&task, 50_000);
+    w.lookout.until(&goal, "charged for the task", |goal| goal["tokens"].as_u64().unwrap() >= 50_000);
 }

@@ -40,7 +40,7 @@ fn a_secret_is_erased_with_the_logs_and_a_person_can_give_it_again() {
     wait_until("the secret to be erased", || !is_stored(&w));
     w.lookout.run(&["resume", "g1", "--as", &w.agent.id]).refused().has("no longer stored").has("a person");
     w.lookout.run(&["resume", "g1"]).refused().has("export TOKEN");
-    Process::start(w.lookout.command(&["resume", "g1"]).env("TOKEN", "another")).finish().ok();
+    Process::start(w.lookout.command(&["resume", "g1", "--refresh-env"]).env("TOKEN", "another")).finish().ok();
     w.run_turn("echo another >done");
     w.lookout.ends("g1", "met");
 }

@@ -339,21 +339,22 @@ fn geminis_terminal_shows_a_pause_and_an_ending_and_a_clear_keeps_the_goal() {
     screen.shows("Type your message");
     lookout_tests::wait_until("its session", || desk.lookout.run(&["agents"]).stdout.contains("gemini:"));
     set_here(&desk, &["--check", "false", "--max-turns", "2"]);
-    screen.enter("get to work");
+    let prompt = |line: &str| screen.enter_until(line, || desk.model.is_called());
+    prompt("get to work");
     desk.model.newest().has("get to work").has("it is done");
     screen.shows("esc to cancel");
     screen.press("Escape");
     let first = desk.lookout.reaches("g1", "paused").because("interrupted");
 
-    screen.enter("what is left?");
+    // A `?` may open Gemini's list of shortcuts.
+    screen.enter_until("say what is left", || desk.model.is_called() && desk.model.newest().contains("what is left"));
     desk.model.say("The check.");
     screen.shows("g1 is paused").has("another terminal");
     screen.until("the end of the turn", |text| text.contains("The check.") && !text.contains("esc to cancel"));
-    screen.enter("/clear");
-    desk.lookout.until("g1", "carried over", |goal| goal["agent"] != first["agent"]);
+    screen.enter_until("/clear", || desk.lookout.show("g1")["agent"] != first["agent"]);
     desk.lookout.run(&["resume", "g1"]).ok();
     screen.until("an empty screen", |text| !text.contains("The check."));
-    screen.enter("carry on");
+    prompt("carry on");
     desk.model.say("Nearly.");
     desk.model.newest().has("[lookout]").lacks("You have a goal");
     desk.model.say("Everything passes now.");

@@ -260,7 +260,7 @@ fn its_terminal_shows_a_long_check_and_escape_ends_that_at_once() {
     screen.enter("what is left?");
     desk.model.newest().has("what is left?");
     desk.model.say("Only the check.");
-    screen.shows("Only the check.").lacks("its check is running");
+    screen.shows("Only the check.").lacks("lookout g1: its check is running");
     gate.exit(3, 0);
     screen.enter("/goal resume");
     screen.shows("g1 is met");

@@ -1,4 +1,4 @@
-//! The full fixture has every variant that format 1 can store. Otherwise the other tests would prove less than they say.
+//! The full fixture of 0.1 has every variant that format 1 can store. Otherwise the other tests would prove less than they say.
 
 use super::fixture::stored;
 
@@ -9,7 +9,7 @@ const STORES: [&str; 8] = ["open", "ended", "overdue", "due", "hooks", "codex", 
 fn assert_rows(table: &str, conditions: &[impl AsRef<str>]) {
     for condition in conditions.iter().map(AsRef::as_ref) {
         let sql = format!("SELECT 'true' FROM {table} WHERE {condition}");
-        assert!(STORES.iter().any(|store| !stored(store, &sql).is_empty()), "no row of {table} has {condition}");
+        assert!(STORES.iter().any(|store| !stored("0.1", store, &sql).is_empty()), "no row of {table} has {condition}");
     }
 }
 
@@ -24,7 +24,7 @@ fn is(path: &str, value: &str) -> String {
 #[test]
 fn it_is_of_format_1() {
     for store in STORES {
-        assert_eq!(stored(store, "SELECT format('%d', user_version) FROM pragma_user_version"), [1]);
+        assert_eq!(stored("0.1", store, "SELECT format('%d', user_version) FROM pragma_user_version"), [1]);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Puts a store of `store-0.1-full` into a scratch home, and compares what a service shows with what 0.1 showed.
+//! Puts a store of a full fixture into a scratch home, and compares what a service shows with what its release showed.
 //!
 //! Only the copy that no service has opened yet is read or changed with SQL, so these tests hold for any later format.
 
@@ -13,6 +13,9 @@ use rusqlite::{Connection, params};
 use serde_json::Value;
 
 use super::{KEEP_ALL, assert_holds};
+
+/// Each has a fixture, `store-RELEASE-full`.
+pub(crate) const RELEASES: [&str; 2] = ["0.1", "0.2"];
 
 /// The calendar repeats after 400 years, so a time that is moved by them differs only in its year.
 const YEARS_AHEAD: u64 = 400;
@@ -43,19 +46,20 @@ pub(crate) enum Deadlines {
 pub(crate) struct Restored {
     pub lookout: Lookout,
     pub scratch: Scratch,
+    pub release: &'static str,
     name: &'static str,
-    /// The goals and the history, as 0.1 showed them.
+    /// The goals and the history, as that release showed them.
     shown: Value,
 }
 
-pub(crate) fn fixture_file(store: &str, file: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/store-0.1-full").join(store).join(file)
+pub(crate) fn fixture_file(release: &str, store: &str, file: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/store-{release}-full")).join(store).join(file)
 }
 
 /// The JSON that a query gives, on a store of the fixture itself.
-pub(crate) fn stored(store: &str, sql: &str) -> Vec<Value> {
+pub(crate) fn stored(release: &str, store: &str, sql: &str) -> Vec<Value> {
     let copy = tempfile::NamedTempFile::new().unwrap();
-    fs::copy(fixture_file(store, "store.sqlite"), &copy).unwrap();
+    fs::copy(fixture_file(release, store, "store.sqlite"), &copy).unwrap();
     let store = Connection::open(&copy).unwrap();
     let mut query = store.prepare(sql).unwrap();
     let rows = query.query_map([], |row| row.get::<_, String>(0)).unwrap();
@@ -64,14 +68,23 @@ pub(crate) fn stored(store: &str, sql: &str) -> Vec<Value> {
 
 impl Restored {
     /// Restores the store and its workspaces, and starts nothing.
-    pub(crate) fn new(name: &'static str, scratch: &Scratch, config: &str, deadlines: Deadlines) -> Self {
+    pub(crate) fn new(
+        release: &'static str,
+        name: &'static str,
+        scratch: &Scratch,
+        config: &str,
+        deadlines: Deadlines,
+    ) -> Self {
         let lookout = Lookout::new(scratch, &format!("{config}{KEEP_ALL}"));
-        fs::copy(fixture_file(name, "store.sqlite"), lookout.home.join("store.sqlite")).unwrap();
+        fs::copy(fixture_file(release, name, "store.sqlite"), lookout.home.join("store.sqlite")).unwrap();
+        if release != "0.1" {
+            fs::copy(fixture_file(release, name, "snapshots.sqlite"), lookout.home.join("snapshots.sqlite")).unwrap();
+        }
         let store = Connection::open(lookout.home.join("store.sqlite")).unwrap();
         replace_in_store(&store, "/scratch/", scratch.path("").to_str().unwrap());
         move_times(&store, deadlines);
 
-        let mut restored = Self { lookout, scratch: scratch.clone(), name, shown: Value::Null };
+        let mut restored = Self { lookout, scratch: scratch.clone(), release, name, shown: Value::Null };
         restored.shown = restored.json("shown.json");
         for folder in restored.goals().iter().filter_map(|goal| goal["folder"].as_str()) {
             fs::create_dir_all(folder).unwrap();
@@ -84,7 +97,10 @@ impl Restored {
 
     /// A file of the fixture, with this test's paths in it.
     pub(crate) fn text(&self, file: &str) -> String {
-        let text = fs::read_to_string(fixture_file(self.name, file)).unwrap();
+        self.with_own_paths(&fs::read_to_string(fixture_file(self.release, self.name, file)).unwrap())
+    }
+
+    pub(crate) fn with_own_paths(&self, text: &str) -> String {
         text.replace("/scratch/", self.scratch.path("").to_str().unwrap())
     }
 
@@ -134,7 +150,7 @@ impl Restored {
         wait_until("the outbox to be empty", || self.lookout.json(&["status"])["outbox"] == 0);
     }
 
-    /// Every goal, turn and line of history is as 0.1 showed it. It needs [`Deadlines::Ahead`].
+    /// Every goal, turn and line of history is as its release showed it. It needs [`Deadlines::Ahead`].
     ///
     /// The goals in `going_on` need no input to change, so of them only the terms and the past are compared.
     #[track_caller]

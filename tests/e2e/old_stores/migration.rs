@@ -14,7 +14,7 @@ use super::fixture::{Deadlines, Restored};
 fn ended_goals() -> Restored {
     let scratch = Scratch::default();
     let host = Jsonl::start(&scratch);
-    let old = Restored::new("ended", &scratch, &host.config(), Deadlines::Ahead);
+    let old = Restored::new("0.1", "ended", &scratch, &host.config(), Deadlines::Ahead);
     write(&host.events, old.text("events.jsonl"));
     old
 }

@@ -1,6 +1,6 @@
 //! What a person sees in OpenCode's own terminal interface.
 
-use lookout_tests::{Host, Lookout, OpenCode, Scratch, Screen, Text, World};
+use lookout_tests::{Host, Lookout, OpenCode, Scratch, Screen, Text, World, wait_until};
 
 #[test]
 fn a_pause_a_spent_budget_and_a_pass_are_shown_and_cost_no_turn() {
@@ -16,14 +16,15 @@ fn a_pause_a_spent_budget_and_a_pass_are_shown_and_cost_no_turn() {
     screen.shows("g1 is paused").has("`lookout resume g1` carries on. Run that in another terminal.");
 
     w.lookout.run(&["resume", &goal]).ok();
-    w.host.model.request(&w.agent).to_string().lacks("is paused");
+    w.turn().has("the tests pass");
     w.reply("Everything passes now.");
     screen.shows("g1 is NOT met. It is limited");
     assert!(!w.host.is_active(&w.agent));
 
-    // The line reaches the model with the person's next prompt, in the same call.
+    wait_until("nothing to wait in the inbox", || !w.host.has_work(&w.agent));
+
     w.host.prompt(&w.agent, "try once more");
-    w.host.model.news(&w.agent).has("g1 is NOT met").has("try once more");
+    w.host.model.news(&w.agent).has("try once more");
     w.lookout.run(&["resume", &goal, "--reset-budget"]).ok();
     w.run_turn("touch done");
     screen.shows("g1 is met");

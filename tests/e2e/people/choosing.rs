@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use lookout_tests::{Outcome, Process, Text, quoted, write};
+use lookout_tests::{Outcome, Process, Screen, Text, quoted, write};
 use serde_json::json;
 
-use super::{Screen, W};
+use super::W;
 
 fn set_dot(w: &W, folder: &Path) -> Outcome {
     Process::start(w.lookout.command(&["set", ".", "it works", "--json"]).current_dir(folder)).finish().ok()
@@ -33,13 +33,13 @@ fn a_person_is_asked_about_an_agent_in_another_folder() {
     let w = W::start();
     let set = format!("{} set . 'it works'", w.lookout.in_shell());
     let folder = quoted(w.scratch.folder("project/docs"));
-    let screen = Screen::open(&w.scratch, &format!("cd {folder}; {set}; echo first: $?; {set}"), 200);
-    screen.shows("[y/N]");
+    let screen = Screen::of_shell(&w.scratch, &format!("cd {folder}; {set}; echo first: $?; {set}"), 200);
+    screen.settles_on("[y/N]");
     screen.tmux(&["send-keys", "Enter"]);
-    screen.shows("first: 1").has("no goal was set");
+    screen.settles_on("first: 1").has("no goal was set");
     assert!(w.lookout.list(&["list"]).is_empty());
     screen.tmux(&["send-keys", "y", "Enter"]);
-    screen.shows("g1 is set");
+    screen.settles_on("g1 is set");
 }
 
 #[test]
@@ -60,10 +60,20 @@ fn bash_completes_commands_options_and_goal_ids() {
     let script = w.lookout.run(&["completions", "bash"]).ok().stdout;
     let (folder, home) = (quoted(w.lookout.program.parent().unwrap()), quoted(&w.lookout.home));
     write(w.scratch.path("bashrc"), format!("export PATH={folder}:$PATH LOOKOUT_HOME={home}\nPS1='ready> '\n{script}"));
-    let screen = Screen::open(&w.scratch, &format!("bash --rcfile {}", quoted(w.scratch.path("bashrc"))), 80);
-    screen.shows("ready>");
+    let screen = Screen::of_shell(&w.scratch, &format!("bash --rcfile {}", quoted(w.scratch.path("bashrc"))), 80);
+    screen.settles_on("ready>");
     for (typed, completed) in [("lookout resu", "lookout resume"), ("g", "resume g1"), ("--ref", "g1 --refresh-env")] {
         screen.tmux(&["send-keys", "--", typed, "Tab"]);
-        screen.shows(completed);
+        screen.settles_on(completed);
     }
+}
+
+#[test]
+fn a_bare_number_is_not_taken_for_the_start_of_an_agents_id() {
+    let w = W::start();
+    w.set(&[]);
+    w.host.log(&serde_json::json!({"event": "agent_created", "agent": "1abc"}));
+    w.lookout.run(&["set", "team:1abc", "other work"]).ok();
+    w.lookout.run(&["clear", "1"]).refused().has("did you mean `g1`?");
+    w.lookout.show("1a").with("id", "g2").with("ended_at", serde_json::Value::Null);
 }

@@ -1,9 +1,9 @@
 //! What needs a person is plain to see, and several goals can be controlled at once.
 
-use lookout_tests::{Process, Text, wait_until};
+use lookout_tests::{Process, Screen, Text, wait_until};
 use serde_json::Value;
 
-use super::{Screen, W};
+use super::W;
 
 fn ids(goals: &Value) -> Vec<&str> {
     goals.as_array().unwrap().iter().map(|goal| goal["id"].as_str().unwrap()).collect()
@@ -50,8 +50,8 @@ fn list_picks_by_status_and_by_folder() {
 fn list_fits_the_terminal() {
     let w = W::start();
     w.lookout.run(&["set", &w.agent.id, &"a long goal ".repeat(30)]).ok();
-    let screen = Screen::open(&w.scratch, &format!("NO_COLOR=1 {} list; echo listed", w.lookout.in_shell()), 70);
-    let shown = screen.shows("listed");
+    let screen = Screen::of_shell(&w.scratch, &format!("NO_COLOR=1 {} list; echo listed", w.lookout.in_shell()), 70);
+    let shown = screen.settles_on("listed");
     shown.has("a long goal").has("…");
     assert!(shown.lines().all(|line| line.trim_end().chars().count() <= 70), "{shown}");
 }
@@ -87,4 +87,14 @@ fn wait_prints_turns_into_a_log_and_the_services_lines_name_their_goal() {
     });
     waiting.stderr().lacks("\x1b").lacks("\r");
     wait_until("the log", || w.lookout.log().contains("g1 set: "));
+}
+
+#[test]
+fn an_answer_that_cannot_be_written_is_a_failure() {
+    let w = W::start();
+    w.set(&[]);
+    for command in ["list", "list --json", "show g1 --json", "summary", "events", "agents"] {
+        let script = format!("{} {command} >/dev/full", w.lookout.in_shell());
+        Process::start(w.scratch.command("sh").args(["-c", &script])).finish().refused().has("standard output");
+    }
 }

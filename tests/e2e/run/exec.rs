@@ -144,5 +144,29 @@ fn a_scores_turns_show_no_exit_code_and_say_which_was_no_improvement() {
     run.stderr.lacks("exit 0");
     let marked: Vec<&str> = run.stderr.lines().filter(|line| line.contains("no improvement")).collect();
     assert!(matches!(marked[..], [line] if line.contains("turn 2")), "{}", run.stderr);
-    run.stdout.has("Another `lookout run`").lacks("lookout resume");
+    run.stdout.has("Repeat the `lookout run` command").lacks("lookout resume");
+}
+
+#[test]
+fn a_run_that_carries_on_takes_its_new_options_and_keeps_its_goal_if_one_is_bad() {
+    let project = Project::with_commit(&[("data", "precious\n")]);
+    let turns = Gate::new(&project.scratch, "turns");
+    let mut first =
+        project.spawn(&["x", "--check", "test -f done", "--exec", &format!("sh -c {}", quoted(&turns.check))]);
+    turns.started(1);
+    first.signal(Signal::SIGINT);
+    first.finish().exits(130);
+    let again = |protect: &str| {
+        let agent = "echo spoilt > data; touch done";
+        project.run(&["x", "--check", "test -f done", "--protect", protect, "--max-turns", "1", "--exec", agent])
+    };
+    again("nothing-like-this").exits(1).stderr.has("--protect");
+    again("data").exits(5).stderr.has("g1 carries on");
+    project.lookout.show("g1").with("status", "limited").with("protect", vec!["data"]);
+}
+
+#[test]
+fn keep_going_is_only_for_a_backlog() {
+    let project = Project::new();
+    project.run(&["x", "--check", "false", "--exec", "true", "--keep-going"]).exits(2).stderr.has("--keep-going");
 }

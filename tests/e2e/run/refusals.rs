@@ -24,7 +24,7 @@ fn bad_input_is_refused_before_anything_starts() {
         (&["x", "--agent", "vim"], 2, "choose `codex` or `opencode`"),
         (&["x", "--exec", "nonesuch -p"], 1, "`nonesuch` is not on the PATH"),
         (&["x", "--exec", "true", "--worktree"], 1, "--worktree needs a git repository"),
-        (&["x", "--exec", "true", "--max-tokens", "1k"], 1, "use --max-turns or --until"),
+        (&["x", "--exec", "true", "--max-tokens", "1k"], 1, "use --max-turns or --max-time"),
         (&["x", "--exec", "true", "--judge"], 1, "judge"),
         (&["--goal", "gren", "--exec", "true"], 2, "has no [goals.gren]; it has green"),
         (&["--backlog", "none.md", "--exec", "true"], 2, "cannot read none.md"),

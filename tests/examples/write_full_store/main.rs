@@ -3,8 +3,10 @@
 //!     cargo build && cargo run -p lookout-tests --example write_full_store tests/fixtures/store-VERSION-full [STORE]...
 //!
 //! It takes five minutes, because `overdue` waits that long for a host. It needs the hosts that `tests/run` installs.
-//! It uses only commands and hosts, and so works for any format. `tests/e2e/old_stores` reads what it writes.
+//! Snapshots name the scratch folders, which are in the build's folder, so build with `CARGO_TARGET_DIR=/tmp/build`.
+//! `tests/e2e/old_stores` reads what it writes.
 
+mod evidence;
 mod hosts;
 mod save;
 mod scripted;
@@ -19,12 +21,13 @@ use std::{
 type Writer = fn(&Path);
 
 /// There are several, because a host cannot be both away and at work.
-const STORES: [(&str, Writer); 8] = [
+const STORES: [(&str, Writer); 9] = [
     ("open", scripted::open),
     ("ended", scripted::ended),
     ("overdue", scripted::overdue),
     ("due", scripted::due),
     ("hooks", scripted::hooks),
+    ("evidence", evidence::evidence),
     ("codex", hosts::codex),
     ("withdrawal", hosts::withdrawal),
     ("opencode", hosts::opencode),

@@ -48,6 +48,8 @@ impl Fixture {
             replace_in_store(&store, real, neutral);
         }
         store.execute("VACUUM INTO ?", [folder.join("store.sqlite").to_str()]).unwrap();
+        let snapshots = Connection::open(lookout.home.join("snapshots.sqlite")).unwrap();
+        snapshots.execute("VACUUM INTO ?", [folder.join("snapshots.sqlite").to_str()]).unwrap();
         for (real, _) in &fixture.paths {
             read(folder.join("store.sqlite")).lacks(real);
         }

@@ -51,7 +51,7 @@ pub(crate) fn open(folder: &Path) {
         "no-folder",
         "stopping",
     ];
-    let team = Team::start(&names, &format!("{JUDGE}[check]\nmax_parallel = 3\n"));
+    let team = Team::start(&names, JUDGE);
     let (lookout, host) = (&team.lookout, &team.host);
 
     let working = team.agent("working");
@@ -97,23 +97,25 @@ pub(crate) fn open(folder: &Path) {
 
     team.until_reason(&team.set_and_reply("sent-retrying", &UNTIL_DONE, "Begun."), "keeps trying");
     team.until_reason(&team.set_and_reply("sent-untaken", &UNTIL_DONE, "Begun."), "next turn is starting");
+    let judging = team.set_and_reply("judging", &["--check", "echo fine", "--judge"], "judge-waits");
+    team.until_reason(&judging, "judge is being asked");
     write(team.agent("checking").folder.join("hold"), "");
     team.until_reason(&team.set_and_reply("checking", &SLOW, "Begun."), "check is running");
     let polling = team.set_and_reply("polling", &["--check", SLOW_POLL, "--poll", "1s"], "Pushed.");
     team.until_reason(&polling, "running again");
-    let judging = team.set_and_reply("judging", &["--check", "echo fine", "--judge"], "judge-waits");
-    team.until_reason(&judging, "judge is being asked");
-    // Those three have every slot, so this round stays at its start.
-    wait_until("three rounds to run", || lookout.json(&["status"])["checks_running"] == 3);
-    team.until_reason(&team.set("no-folder", &UNTIL_DONE), "first turn");
+    team.set("no-folder", &UNTIL_DONE);
+    wait_until("its first continuation", || host.has_work(team.agent("no-folder")));
 
     // Each failure doubles the wait, and the fifth gives 16 seconds.
     let retry = team.set_busy("wait-retry", &UNTIL_DONE);
-    for _ in 0..4 {
+    for failures in 1..=5 {
+        // A turn that fails before any work would count as an outage.
+        host.log_in_turn(team.agent("wait-retry"), "tool_called", json!({"tool": "shell"}));
         host.fail(team.agent("wait-retry"), Failure::Overloaded);
-        host.prompt(team.agent("wait-retry"), "try again");
+        if failures < 5 {
+            host.prompt(team.agent("wait-retry"), "try again");
+        }
     }
-    host.fail(team.agent("wait-retry"), Failure::Overloaded);
     team.until_reason(&retry, "5 errors");
     let stopping = team.set_busy("stopping", &[&UNTIL_DONE[..], &["--max-tokens", "1000"]].concat());
     host.spend(team.agent("stopping"), 5000);

@@ -11,7 +11,7 @@ pub(crate) struct Team {
     pub lookout: Lookout,
     pub host: Jsonl,
     agents: HashMap<&'static str, Agent>,
-    scratch: Scratch,
+    pub scratch: Scratch,
 }
 
 /// Treats a continuation as the text of its goal says, and takes neither news nor interruptions.

@@ -81,7 +81,7 @@ impl Host for OpenCode {
         opencode
     }
 
-    /// A line that lookout shows waits in the inbox, which tests would take for work.
+    /// A line that lookout shows passes through the inbox, where tests would take it for work.
     fn config(&self) -> String {
         format!("[hosts.opencode]\nkind = \"opencode\"\nendings = \"hide\"\nservice = {:?}\n", self.service_file)
     }

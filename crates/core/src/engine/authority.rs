@@ -93,7 +93,7 @@ impl Engine {
     /// An agent may not resume or replace a goal that a person paused, or that lookout paused for a person.
     pub(super) fn may_restart(caller: &Actor, goal: &Goal) -> Result<(), Refusal> {
         match goal.phase {
-            Phase::Paused { by: PausedBy::Person | PausedBy::Lookout, .. } if !caller.is_person() => {
+            Phase::Paused { by: PausedBy::Person | PausedBy::Lookout | PausedBy::Run, .. } if !caller.is_person() => {
                 Err(Refusal::PausedForPerson(goal.id))
             }
             _ => Ok(()),

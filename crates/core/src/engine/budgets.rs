@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Engine;
 use crate::{
-    Actor, AgentId, Body, Goal, GoalId, Options, Refusal,
+    Actor, AgentId, Body, Goal, GoalId, Refusal,
     agent::Halt,
     budget::Budget,
     phase::{Ending, Phase, Wait},
@@ -39,15 +39,6 @@ impl Engine {
             None => true,
         };
         matches!(agent.halt, Some(Halt::BudgetSpent { .. })) && is_still_spent
-    }
-
-    pub(super) fn validate_deadline(&self, options: &Options) -> Result<(), Refusal> {
-        match options.until {
-            Some(until) if until <= self.now => {
-                Err(Refusal::Invalid(format!("--until {until} has passed already; give a time that is still to come")))
-            }
-            _ => Ok(()),
-        }
     }
 
     /// The open goals that are charged for an agent: its own, and those of the leads above it.

@@ -43,7 +43,7 @@ impl Engine {
             let spec = goal.spec.clone().with(options);
             spec.validate()?;
             Self::may_use(caller, options)?;
-            engine.validate_deadline(options)?;
+            options.require_time_left(engine.now)?;
             engine.validate_spec(&goal.host, &spec)?;
             if let Some(agent) = goal.agent.clone()
                 && (spec.keep != goal.spec.keep || spec.folder != goal.spec.folder)

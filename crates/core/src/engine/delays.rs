@@ -118,9 +118,10 @@ impl Engine {
         } else {
             return None;
         };
-        Some(match earlier.filter(|_| was_away != (cause == DelayCause::Queued)) {
-            Some(same_kind) => Delay { cause, ..same_kind.clone() },
-            None => Delay { cause, since: self.now, person_was_told: false },
+        let is_same_kind = was_away == matches!(cause, DelayCause::HostAway(_));
+        Some(match earlier {
+            Some(earlier) if is_same_kind => Delay { cause, ..earlier.clone() },
+            _ => Delay { cause, since: self.now, person_was_told: false },
         })
     }
 

@@ -96,7 +96,7 @@ impl Engine {
             agent.name = Some(text::clip(&name, MAX_NAME_BYTES).into());
         }
         agent.own_folder = profile.folder.or(agent.own_folder.take());
-        // The creator is a fact of the past, and authority rests on it, so the first word on it stands.
+        // The first lead that is reported stays, because authority depends on it.
         let lead = profile.lead.filter(|lead| agent.lead.is_none() && lead != id);
         agent.lead = agent.lead.take().or(lead.clone());
         let (name, has_goal) = (agent.name.clone(), agent.goal.is_some());
@@ -189,7 +189,7 @@ impl Engine {
         if agent.hold.is_some() {
             self.release_hold(id);
         }
-        // A message of lookout's that could not be taken back ends no halt.
+        // A turn that lookout's own message started does not lift a budget's stop or a safety stop.
         let is_own = message.as_ref().is_some_and(|message| message.starts_with(Message::ID_PREFIX));
         if let Some(message) = message {
             self.message_seen(id, &message);

@@ -6,7 +6,7 @@ use super::Engine;
 use crate::{
     Failure, Goal, Time,
     agent::Turn,
-    goal::Spell,
+    goal::FailureStreak,
     phase::{Ending, PausedBy, Phase, Wait},
     text,
     units::{self, MINUTE, SECOND},
@@ -30,10 +30,10 @@ pub(super) fn backoff(first: Duration, in_a_row: u32, longest: Duration) -> Dura
 }
 
 /// Counts one more failure, when the work clock reads `clock`.
-fn lengthen(spell: &mut Option<Spell>, clock: Duration) -> &mut Spell {
-    let spell = spell.get_or_insert(Spell { began: clock, failures: 0, person_was_told: false });
-    spell.failures = spell.failures.saturating_add(1);
-    spell
+fn count_failure(streak: &mut Option<FailureStreak>, clock: Duration) -> &mut FailureStreak {
+    let streak = streak.get_or_insert(FailureStreak { began: clock, failures: 0, person_was_told: false });
+    streak.failures = streak.failures.saturating_add(1);
+    streak
 }
 
 /// What to do about one more failure of an outage.
@@ -89,7 +89,7 @@ impl Engine {
 
     fn usage_limit(&mut self, goal: &mut Goal, retry_at: Option<Time>) {
         goal.rules.outage = None;
-        let failures = lengthen(&mut goal.rules.usage_limit, self.meta.work_clock).failures;
+        let failures = count_failure(&mut goal.rules.usage_limit, self.meta.work_clock).failures;
         // A reset time that keeps proving wrong must not become a tight loop.
         let at_least = backoff(if retry_at.is_some() { SECOND } else { MINUTE }, failures, LONGEST_LIMIT_PAUSE);
         self.wait_for_usage_limit(goal, retry_at.unwrap_or_default().max(self.now + at_least));
@@ -98,9 +98,10 @@ impl Engine {
     pub(super) fn wait_for_usage_limit(&mut self, goal: &mut Goal, until: Time) {
         self.enter(goal, Phase::Waiting(Wait::UsageLimit { until }));
         let clock = self.meta.work_clock;
-        let spell = goal.rules.usage_limit.get_or_insert(Spell { began: clock, failures: 0, person_was_told: false });
-        let whole_wait = clock.saturating_sub(spell.began).saturating_add(until.since(self.now));
-        if whole_wait > goal.spec.limits.max_wait && !std::mem::replace(&mut spell.person_was_told, true) {
+        let streak =
+            goal.rules.usage_limit.get_or_insert(FailureStreak { began: clock, failures: 0, person_was_told: false });
+        let whole_wait = clock.saturating_sub(streak.began).saturating_add(until.since(self.now));
+        if whole_wait > goal.spec.limits.max_wait && !std::mem::replace(&mut streak.person_was_told, true) {
             self.ask_attention(
                 goal,
                 format!("it hit a usage limit that outlasts --max-wait, and carries on at {until}"),
@@ -110,8 +111,8 @@ impl Engine {
 
     fn outage(&mut self, goal: &mut Goal, retry_at: Option<Time>, did_work: bool) {
         // The provider was there for that work, so this is a new outage. The pauses go on growing all the same.
-        if did_work && let Some(spell) = &mut goal.rules.outage {
-            spell.began = self.meta.work_clock;
+        if did_work && let Some(streak) = &mut goal.rules.outage {
+            streak.began = self.meta.work_clock;
         }
         let max_wait = goal.spec.limits.max_wait;
         match self.retry(&mut goal.rules.outage, retry_at, max_wait) {
@@ -134,25 +135,25 @@ impl Engine {
         }
     }
 
-    fn retry(&self, spell: &mut Option<Spell>, retry_at: Option<Time>, max_wait: Duration) -> Retry {
-        let spell = lengthen(spell, self.meta.work_clock);
-        let lasted = self.meta.work_clock.saturating_sub(spell.began);
+    fn retry(&self, streak: &mut Option<FailureStreak>, retry_at: Option<Time>, max_wait: Duration) -> Retry {
+        let streak = count_failure(streak, self.meta.work_clock);
+        let lasted = self.meta.work_clock.saturating_sub(streak.began);
         if lasted >= max_wait {
             return Retry::GiveUp;
         }
         // The last try comes when `--max-wait` is over, so that any outage which passes within it is outlasted.
-        let pause = backoff(SECOND, spell.failures, LONGEST_OUTAGE_PAUSE).min(max_wait - lasted);
+        let pause = backoff(SECOND, streak.failures, LONGEST_OUTAGE_PAUSE).min(max_wait - lasted);
         let time = retry_at.unwrap_or_default().max(self.now + pause);
         let is_long = lasted.saturating_add(time.since(self.now)) > TELL_OF_OUTAGE_AFTER.min(max_wait);
-        Retry::At { time, tell_person: is_long && !std::mem::replace(&mut spell.person_was_told, true) }
+        Retry::At { time, tell_person: is_long && !std::mem::replace(&mut streak.person_was_told, true) }
     }
 
     /// A shortage ends no goal, however long it lasts.
     pub(super) fn shortage(&mut self, goal: &mut Goal) {
-        let spell = lengthen(&mut goal.rules.shortage, self.meta.work_clock);
-        let until = self.now + backoff(SECOND, spell.failures, LONGEST_SHORTAGE_PAUSE);
-        let is_long = self.meta.work_clock.saturating_sub(spell.began) >= TELL_OF_SHORTAGE_AFTER;
-        let tell_person = is_long && !std::mem::replace(&mut spell.person_was_told, true);
+        let streak = count_failure(&mut goal.rules.shortage, self.meta.work_clock);
+        let until = self.now + backoff(SECOND, streak.failures, LONGEST_SHORTAGE_PAUSE);
+        let is_long = self.meta.work_clock.saturating_sub(streak.began) >= TELL_OF_SHORTAGE_AFTER;
+        let tell_person = is_long && !std::mem::replace(&mut streak.person_was_told, true);
         self.wait_out(goal, Wait::Shortage { until }, tell_person);
     }
 

@@ -33,11 +33,13 @@ impl Engine {
         }
     }
 
-    /// Puts away the agents that have shown no life since then, even in mid-turn: such a session was killed.
+    /// Puts away the agents that have shown no life since then. One in mid-turn has been killed, but a goal that waits
+    /// for it must still see it.
     pub fn put_away_agents_silent_since(&mut self, since: Time) {
         let is_silent = |agent: &Agent| agent.active_at().is_some_and(|at| at < since);
-        let recent = self.agents.iter().filter(|(_, agent)| !is_silent(agent));
-        self.put_away_all_but(recent.map(|(id, _)| id.clone()).collect());
+        let works_for_goal = |id: &AgentId, agent: &Agent| agent.turn.is_some() && !self.goals_above(id).is_empty();
+        let staying = self.agents.iter().filter(|(id, agent)| !is_silent(agent) || works_for_goal(id, agent));
+        self.put_away_all_but(staying.map(|(id, _)| id.clone()).collect());
     }
 
     pub(super) fn put_away_surplus_agents(&mut self) {

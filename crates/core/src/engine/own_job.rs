@@ -24,7 +24,7 @@ impl Engine {
         let (began, waits) = goal.rules.own_job.map_or((self.now, 1), |job| (job.began, job.waits + 1));
         let wake_at = Some(self.now + backoff(FIRST_WAIT, waits, Duration::MAX));
         goal.rules.own_job = Some(OwnJob { began, waits, wake_at, result: result(round) });
-        // Looking in on a job is not standing still. `--max-wait` bounds it.
+        // Waiting for a job does not count towards being stuck. `--max-wait` limits it.
         goal.rules.progress.reset_counts();
     }
 

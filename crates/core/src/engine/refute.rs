@@ -32,7 +32,7 @@ impl Engine {
             remarks.warnings.push(step.into());
         }
         goal.rules.refuted = Some(Refuted { fingerprint, turns, reason: doubt.describe(), remarks });
-        // A round that follows a resume, a restart or a failed turn is no second answer of the agent's.
+        // Only a refutation after a new completed turn counts as the second, and not one after a resume or a restart.
         let insists = earlier.is_some_and(|earlier| earlier.fingerprint == fingerprint && earlier.turns < turns);
         if !insists {
             return self.after_unmet_round(goal, round, Some(Objection::Refuted(doubt)));

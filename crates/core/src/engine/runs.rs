@@ -15,7 +15,7 @@ impl Engine {
             self.with_goal_of(&id, |engine, goal| {
                 if !goal.is_paused() {
                     let reason = "its `lookout run` was stopped".into();
-                    engine.enter(goal, Phase::Paused { reason, by: PausedBy::Person });
+                    engine.enter(goal, Phase::Paused { reason, by: PausedBy::Run });
                 }
             });
             if self.agent(&id).is_some() {

@@ -43,7 +43,7 @@ impl Engine {
         spec.validate()?;
         Self::may_use(caller, options)?;
         self.may_start_work(caller)?;
-        self.validate_deadline(options)?;
+        options.require_time_left(self.now)?;
         let (host, open) = match target {
             Target::Agent(id) => (id.host(), self.validate_agent(caller, id)?),
             Target::Upcoming(name) => {
@@ -83,21 +83,10 @@ impl Engine {
     }
 
     pub(super) fn validate_spec(&self, host: &str, spec: &Spec) -> Result<(), Refusal> {
-        let can = self.host(host).can;
-        let unmeasurable = |what| Err(Refusal::Unmeasurable { host: host.into(), what });
         if spec.judge && !self.has_judge {
-            Err(Refusal::NoJudge)
-        } else if spec.limits.max_tokens.is_some() && !can.tokens {
-            unmeasurable("tokens")
-        } else if spec.limits.max_cost.is_some() && !can.cost {
-            unmeasurable("cost")
-        } else if spec.limits.max_quota.is_some() && !can.quota {
-            unmeasurable("a plan's quota")
-        } else if spec.limits.max_silence.is_some() && !can.interrupts {
-            Err(Refusal::Invalid(format!("the host `{host}` cannot interrupt a turn, so leave out --max-silence")))
-        } else {
-            Ok(())
+            return Err(Refusal::NoJudge);
         }
+        self.host(host).can.require_measurable(host, &spec.limits)
     }
 
     /// The spec of a new goal. A default budget that the host cannot measure is left out: nobody asked for it here.
@@ -219,8 +208,9 @@ impl Engine {
             goal.rules.last_turn = None;
             goal.rules.shown = Default::default();
             engine.bind(goal, to, |engine, goal| {
-                if !goal.is_paused() && !matches!(goal.phase, Phase::Waiting(Wait::NextTurn)) {
-                    engine.carry_on(goal);
+                // No check starts now, because the old session's may still be stopping.
+                if !goal.is_paused() {
+                    engine.enter(goal, Phase::Waiting(Wait::NextTurn));
                 }
             });
             engine.record_with_reason(goal, "moved", format!("this session took the place of {from}"));

@@ -12,15 +12,10 @@ use super::{
     rpc::Error,
     thread::Thread,
 };
-use crate::announce::Shown;
+use crate::announce::{self, Shown};
 
 /// The shell reads the person's profile first, which may hang.
 const COMMENT_ENDS_WITHIN: Duration = Duration::from_secs(3);
-
-/// Codex runs this outside its sandbox, and a reason can quote an agent's file names. Only a line's end ends a comment.
-fn comment(line: &str) -> String {
-    format!("# {}", line.replace(|c: char| c.is_control() || c.is_whitespace(), " "))
-}
 
 impl Codex {
     pub(super) async fn show_line(self: &Rc<Self>, id: &str, line: &str) -> Result<Shown, Error> {
@@ -37,8 +32,7 @@ impl Codex {
         let before = self.threads.with(id, |thread| offset(thread));
         // Input that joins the command's turn gets no answer, so lookout's own waits until that has ended.
         self.threads.with(id, |thread| thread.is_showing = true);
-        let parameters =
-            json!({"threadId": id, "command": comment(line), "timeoutMs": COMMENT_ENDS_WITHIN.as_millis() as u64});
+        let parameters = json!({"threadId": id, "command": announce::as_comment(line), "timeoutMs": COMMENT_ENDS_WITHIN.as_millis() as u64});
         let sent = rpc.call::<IgnoredAny>("thread/shellCommand", parameters).await;
         if sent.is_ok() {
             let has_ended = |thread: &Thread| Some(offset(thread)) != before && thread.state.running.is_none();
@@ -47,17 +41,5 @@ impl Codex {
         self.threads.with(id, |thread| thread.is_showing = false);
         self.progress.notify_waiters();
         sent.map(|_| Shown::Done)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::process::Command;
-
-    #[test]
-    fn no_text_gets_out_of_the_comment() {
-        let hostile = "a\necho 1\recho 2\u{2028}echo 3 $(echo 4) `echo 5` ' \\\necho 6\0; echo 7 \\";
-        let ran = Command::new("sh").args(["-c", &super::comment(hostile)]).output().unwrap();
-        assert!(ran.status.success() && ran.stdout.is_empty() && ran.stderr.is_empty(), "{ran:?}");
     }
 }

@@ -11,7 +11,7 @@ use super::{
     api::{Api, Error},
     info::Info,
     session::Need,
-    show, transcript,
+    transcript,
 };
 use crate::driver::{Attempt, Undelivered};
 
@@ -26,9 +26,6 @@ impl OpenCode {
         }
         match &attempt.message.body {
             Body::Continue { text } => {
-                if self.config.shows_endings {
-                    show::take_back(&api, session).await?;
-                }
                 // Queued, so that a person's turn that has just begun is not steered.
                 let description = "lookout: the goal is not met yet";
                 submit(&api, attempt, json!({"text": text, "description": description, "delivery": "queue"})).await

@@ -8,7 +8,6 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::{
     api::{Api, Error},
     failure::RowError,
-    show::SHOWN_ID_PREFIX,
 };
 use crate::json::{known_items, or_default};
 
@@ -141,7 +140,6 @@ impl From<RawRow> for Row {
         let created = row.time.created;
         let kind = match row.kind.as_str() {
             "synthetic" if row.metadata.notice.as_deref() == Some("restart") => Kind::Restart,
-            "synthetic" if row.id.starts_with(SHOWN_ID_PREFIX) => Kind::Other,
             "user" | "synthetic" => Kind::Input,
             "assistant" => Kind::Step(row.call(row.time.completed)),
             "compaction" => Kind::Compaction(row.call((row.status.as_deref() != Some("running")).then_some(created))),

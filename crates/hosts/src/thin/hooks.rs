@@ -77,6 +77,7 @@ pub(crate) fn answer(
 
     let mut update = hook.update_for(&event);
     update.events.splice(..0, super::introduce(kind, hook.folder(project_variable)));
+    let totals = update.totals;
     let status = match hook.tell(update) {
         Ok(status) => status,
         // With the service away, the hold looks in the store.
@@ -95,7 +96,7 @@ pub(crate) fn answer(
         }
         HookEvent::Stopping { reply } => {
             let events = vec![super::turn_ended(Outcome::Completed, reply)];
-            let status = hook.tell(ClientUpdate { events, can_announce: true, ..ClientUpdate::default() })?;
+            let status = hook.tell(ClientUpdate { events, totals, can_announce: true, ..ClientUpdate::default() })?;
             Ok(show(unannounced(&status)))
         }
         _ => Ok(LET_IT_STOP.into()),

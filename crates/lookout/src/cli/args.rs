@@ -19,12 +19,13 @@ Start an agent in this folder, and keep it working until the tests pass:
   lookout run \"the tests pass\" --check \"cargo test\"
 
 Or give that goal to an agent that is already open here:
-  lookout serve
+  lookout serve    # in another terminal
   lookout set . \"the tests pass\" --check \"cargo test\" --wait
 
 AGENT is HOST:ID, an id, a name, the start of an id, or `.` for the agent in this folder.
 GOAL is a goal id such as g12, or an AGENT, which means its newest goal.
-TURN is a turn's number, start, best or last.";
+TURN is a turn's number, start, best or last.
+DUR is a duration such as 90s, 10m or 1h30m. A bare number is in seconds.";
 
 /// Keeps coding agents working until their goals are met.
 #[derive(Debug, Parser)]
@@ -168,7 +169,7 @@ pub(super) enum Verb {
         #[arg(long, value_name = "DUR", value_parser = amounts::duration)]
         timeout: Option<Duration>,
     },
-    /// Stop checking and sending; a running turn finishes
+    /// Pause a goal; a running turn finishes
     Pause {
         #[arg(value_name = "GOAL", help = GOAL_HELP, required_unless_present = "all", add = completions::goals())]
         goals: Vec<String>,
@@ -176,7 +177,7 @@ pub(super) enum Verb {
         #[arg(long, short, conflicts_with = "goals")]
         all: bool,
     },
-    /// Carry on with a paused or ended goal, check first
+    /// Resume a paused or ended goal; its check runs first
     Resume {
         #[arg(value_name = "GOAL", help = GOAL_HELP, required = true, add = completions::goals())]
         goals: Vec<String>,
@@ -192,12 +193,13 @@ pub(super) enum Verb {
         #[arg(value_name = "GOAL", help = GOAL_HELP, required = true, add = completions::goals())]
         goals: Vec<String>,
     },
-    /// End as met a goal whose pass was refuted, because the change is intended
+    /// Accept a refuted pass, and end the goal as met
     Accept {
         #[arg(help = GOAL_HELP, add = completions::goals())]
         goal: String,
     },
     /// Change a goal's text, checks or limits
+    #[command(after_help = "An option that you leave out keeps its value. The defaults are those of a new goal.")]
     Edit {
         #[arg(help = GOAL_HELP, add = completions::goals())]
         goal: String,
@@ -224,7 +226,7 @@ pub(super) enum Verb {
     },
     /// Watch all goals on a live board
     Top,
-    /// Run the service in the background, from login on
+    /// Install or uninstall the background service
     Service { action: ServiceAction },
     /// Look for faults in the service, the store, the sandbox, the judge and the hosts
     Doctor,
@@ -237,7 +239,7 @@ pub(super) enum Verb {
     /// Write the man page and the shell completions into a folder
     #[command(hide = true)]
     Assets { folder: PathBuf },
-    /// Give a host's agents the goal tools, and let lookout hold its sub-agents
+    /// Install lookout's tools and hooks in a host
     Setup {
         /// `codex`, `opencode`, `pi`, `gemini`, `claude`, or the name of a host in the config
         host: String,

@@ -112,7 +112,7 @@ pub(super) fn run(printer: Printer) -> Result<()> {
     );
     let (news, goals) = play(root.path(), &say).map_err(Error::cannot("finish the demo"))?;
     printer.print(&json!({"scripted": true, "news": news, "goals": goals}), |_| {
-        let next = "Nothing is left behind. To do this with a real agent, run `lookout serve`.";
+        let next = "Nothing is left behind. To do this with real agents, see docs/guides/leads-and-worktrees.md.";
         format!("\n{}\n{}\n\n{next}", paint(STRONG, "All that the lead heard:"), news.join("\n"))
     });
     Ok(())

@@ -124,17 +124,7 @@ pub(super) fn run(client: &Client, goal: String, span: Span, stat: bool, printer
         diff.patches(Binary::Named, |patch| write!(anstream::stdout(), "{}", coloured(&patch)).is_ok())?;
     } else {
         // A patch has to be exact, so only a terminal is spared a file's control codes.
-        let mut written = Ok(());
-        diff.patches(Binary::InFull, |patch| {
-            written = std::io::stdout().write_all(&patch);
-            written.is_ok()
-        })?;
-        // A reader that has had enough is no failure, but a patch that was cut short by a full disk is.
-        if let Err(error) = written
-            && error.kind() != std::io::ErrorKind::BrokenPipe
-        {
-            return Err(Error::cannot("write the diff")(error));
-        }
+        diff.patches(Binary::InFull, |patch| super::has_reader(std::io::stdout().write_all(&patch)))?;
     }
     for remark in diff.remarks() {
         let _ = writeln!(anstream::stderr(), "{} {}", paint(CAUTION, "note:"), paint(PLAIN, remark));

@@ -205,7 +205,7 @@ fn notify(diagnosis: &Diagnosis, edit_config: &str) -> Finding {
     match &diagnosis.notify {
         Some(Ok(())) => ok("notify", "its command can start, and no notice has failed; no trial notice was sent"),
         Some(Err(why)) => trouble(State::Fault, "notify", why, edit_config),
-        None => ok("notify", "no command is in force, so nothing tells you when a goal ends"),
+        None => ok("notify", "the service has no [notify] command, so nothing tells you when a goal ends"),
     }
 }
 

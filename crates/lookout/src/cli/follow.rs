@@ -21,7 +21,7 @@ use lookout_ui::{
 };
 use serde_json::json;
 
-use super::Printer;
+use super::{Printer, has_reader};
 
 const TICK: Duration = Duration::from_millis(200);
 const FIRST_ANSWER_WITHIN: Duration = Duration::from_secs(120);
@@ -207,7 +207,7 @@ fn print_new(goal: &GoalView, path: &Path, file: &mut File, printer: Printer) ->
     let output = text::printable(&String::from_utf8_lossy(&anstream::adapter::strip_bytes(&bytes).into_vec()));
     let text =
         if printer.json { format!("{}\n", json!({"goal": goal.id, "log": path, "output": output})) } else { output };
-    std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()).is_ok()
+    has_reader(std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()))
 }
 
 /// With `--json`, one object to a line, so that following prints the same form.
@@ -233,12 +233,12 @@ pub(super) fn events(client: &Client, follow: bool, printer: Printer) -> Result<
                     "{}  {}  {}  {}: {}",
                     paint(FAINT, local(event.at, "%Y-%m-%d %H:%M:%S")),
                     paint(STRONG, format!("{:4}", event.goal)),
-                    paint(of_status(event.status), format!("{:7}", event.event)),
+                    paint(of_status(event.status), format!("{:11}", event.event)),
                     text::one_line(who, MAX_NAME_BYTES),
                     paint(PLAIN, &event.reason),
                 ),
             };
-            if written.is_err() {
+            if !has_reader(written) {
                 return Ok(());
             }
             after = event.sequence;

@@ -10,7 +10,7 @@ use lookout_protocol::{Client, Result, request::Command, view::GoalView};
 use lookout_ui::style::{BAD, CAUTION, paint};
 use serde::Serialize;
 
-use super::{Printer, tables};
+use super::{Printer, has_reader, tables};
 
 const LISTED_FAILURES: usize = 10;
 
@@ -34,7 +34,7 @@ pub(super) fn run(client: &Client, choice: &Choice, printer: Printer) -> Result<
         let printed = print_page(&goals, listed, printer, tables::goal_rows);
         listed += goals.len();
         has_warnings |= goals.iter().any(|goal| !goal.warnings.is_empty());
-        printed.is_ok()
+        has_reader(printed)
     })?;
     if printer.json {
         end_json(listed);
@@ -49,7 +49,7 @@ pub(super) fn run(client: &Client, choice: &Choice, printer: Printer) -> Result<
     if has_warnings {
         ending += &format!("{}\n", paint(CAUTION, tables::WARNINGS_LEGEND));
     }
-    let _ = write!(anstream::stdout(), "{ending}{}", failures(&failed));
+    has_reader(write!(anstream::stdout(), "{ending}{}", failures(&failed)));
     Ok(())
 }
 
@@ -58,13 +58,13 @@ pub(super) fn agents(client: &Client, printer: Printer) -> Result<()> {
     client.each_page_of_agents(|agents| {
         let printed = print_page(&agents, listed, printer, tables::agents);
         listed += agents.len();
-        printed.is_ok()
+        has_reader(printed)
     })?;
     if printer.json {
         end_json(listed);
     } else if listed == 0 {
         let advice = "Start one, and see `lookout status` for the hosts that lookout reads.";
-        let _ = writeln!(io::stdout(), "No agents yet. {advice}");
+        has_reader(writeln!(io::stdout(), "No agents yet. {advice}"));
     }
     Ok(())
 }
@@ -95,8 +95,7 @@ fn print_page<T: Serialize>(rows: &[T], before: usize, printer: Printer, table: 
 }
 
 fn end_json(rows: usize) {
-    // A reader that has had enough, as `head` has, is no failure.
-    let _ = writeln!(io::stdout(), "{}]", if rows == 0 { "[" } else { "" });
+    has_reader(writeln!(io::stdout(), "{}]", if rows == 0 { "[" } else { "" }));
 }
 
 fn nothing_listed(choice: &Choice, has_failures: bool) -> String {

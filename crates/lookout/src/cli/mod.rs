@@ -15,7 +15,7 @@ mod tables;
 mod top;
 
 use std::{
-    io::{Read, Write},
+    io::{self, Read, Write},
     process::ExitCode,
     time::Duration,
 };
@@ -77,12 +77,23 @@ struct Printer {
 
 impl Printer {
     fn print<T: Serialize>(self, value: &T, for_people: impl FnOnce(&T) -> String) {
-        let text = if self.json { serde_json::to_string(value).unwrap_or_default() } else { for_people(value) };
-        // A reader that has had enough, as `head` has, is no failure.
-        let _ = match self.json {
-            true => writeln!(std::io::stdout(), "{text}"),
-            false => writeln!(anstream::stdout(), "{}", text.trim_end()),
+        let written = if self.json {
+            let text = serde_json::to_string(value).map_err(io::Error::from);
+            text.and_then(|text| writeln!(io::stdout(), "{text}"))
+        } else {
+            writeln!(anstream::stdout(), "{}", for_people(value).trim_end())
         };
+        has_reader(written);
+    }
+}
+
+/// Takes the result of a write to standard output. A reader that has had enough, as `head` has, is no failure. Any
+/// other error ends the command, since a script must not take a cut-off answer for a whole one.
+fn has_reader(written: io::Result<()>) -> bool {
+    match written {
+        Ok(()) => true,
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => false,
+        Err(error) => std::process::exit(print_error(&Error::cannot("write to standard output")(error)).into()),
     }
 }
 
@@ -177,8 +188,7 @@ fn run(cli: Cli) -> Result<u8> {
             } else {
                 None
             };
-            printer
-                .print(&client.ask(Command::Edit { goal, options, environment })?, |goal| page::terms(goal, "changed"));
+            printer.print(&client.ask(Command::Edit { goal, options, environment })?, page::just_edited);
         }
         Verb::Set { agent, text, goal, terms, upcoming, wait } => {
             let options = with_goal_file(&client, goal.as_deref(), options(terms, text)?)?;

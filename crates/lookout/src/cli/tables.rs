@@ -84,7 +84,7 @@ pub(super) fn goal_rows(goals: &[GoalView]) -> String {
         let flag = if goal.warnings.is_empty() { "" } else { "!" };
         [
             cell(STRONG, goal.id),
-            optional(goal.name.clone().or(goal.agent.as_ref().map(ToString::to_string))),
+            optional(lookout_ui::page::agent_in_brief(goal)),
             cell(of_status(goal.status), format!("{}{flag}", goal.status)),
             cell(PLAIN, format!("{}/{}", goal.budget_used.turns, goal.limits.max_turns)),
             cell(PLAIN, goal.tokens),

@@ -121,6 +121,11 @@ fn uninstall(manager: &dyn Manager, home: &Home) -> Result<Vec<String>> {
     if !path.exists() {
         return Ok(vec![format!("The service is not installed: there is no {file}.")]);
     }
+    if home.given.is_some() && manager::installed_for(home).is_none() {
+        return Err(Error::Failed(format!(
+            "{file} is the service of another home, and stays; to remove it, leave out --home and LOOKOUT_HOME"
+        )));
+    }
     let stopped = match manager.disable() {
         Ok(()) => "Stopped the service.".into(),
         Err(why) => format!("It may still be running: {why}"),

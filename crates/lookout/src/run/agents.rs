@@ -42,7 +42,9 @@ impl Agents {
         let names = able.iter().map(|(name, _)| format!("`{name}`")).collect::<Vec<_>>().join(" or ");
         let (host, config) = match args.agent.as_ref().or(config.run_agent.as_ref()) {
             _ if able.is_empty() => {
-                return Err(Error::Usage(format!("no host in config.toml can create agents; add one, {OR_EXEC}")));
+                return Err(Error::Usage(format!(
+                    "no host in config.toml can create agents; add a [hosts.codex] with kind = \"codex\", {OR_EXEC}"
+                )));
             }
             Some(wanted) => {
                 let by_name = able.iter().find(|(name, _)| *name == wanted);

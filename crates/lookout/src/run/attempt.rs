@@ -23,8 +23,8 @@ const PERSON_ANSWERS_WITHIN: Duration = Duration::from_mins(10);
 const UNATTENDED_PATIENCE: Duration = Duration::from_secs(5);
 const INTERRUPT_WORKS_WITHIN: Duration = Duration::from_secs(10);
 
-/// How the run parted with a goal.
-pub(super) enum Parting {
+/// Why the run no longer follows a goal.
+pub(super) enum AttemptEnd {
     Ended(GoalView),
     /// The goal is paused, and the run exits with this code.
     Left(GoalView, u8),
@@ -54,7 +54,7 @@ impl<'a, 'b> Attempt<'a, 'b> {
         Ok(())
     }
 
-    pub(super) fn follow(mut self, agents: &Agents, heading: String) -> Result<Parting> {
+    pub(super) fn follow(mut self, agents: &Agents, heading: String) -> Result<AttemptEnd> {
         let mut progress = Progress::new(heading, self.goal());
         let patience = if std::io::stderr().is_terminal() { PERSON_ANSWERS_WITHIN } else { UNATTENDED_PATIENCE };
         let mut needs_person_since = None;
@@ -76,12 +76,7 @@ impl<'a, 'b> Attempt<'a, 'b> {
         self.stop_agent()?;
         progress.show(&self.update, None);
         let goal = self.update.goal;
-        if goal.status == Status::Paused && signals::received().is_some() {
-            // Its reason names `lookout resume`, but it is the run that has to carry on.
-            progress.say(&format!("{} is paused.", goal.id));
-        } else {
-            progress.say(&format!("{} is {}: {}.", goal.id, goal.status, goal.reason));
-        }
+        progress.say(&format!("{} is {}: {}.", goal.id, goal.status, goal.reason));
         if let Some(error) = goal.last_error.as_ref().filter(|_| goal.status == Status::Broken) {
             progress.say(&format!("Error: {error}"));
         }
@@ -89,8 +84,8 @@ impl<'a, 'b> Attempt<'a, 'b> {
             progress.say(launcher.advice_on_approvals());
         }
         Ok(match left_with {
-            Some(code) if goal.status.is_open() => Parting::Left(goal, code),
-            _ => Parting::Ended(goal),
+            Some(code) if goal.status.is_open() => AttemptEnd::Left(goal, code),
+            _ => AttemptEnd::Ended(goal),
         })
     }
 
@@ -98,10 +93,12 @@ impl<'a, 'b> Attempt<'a, 'b> {
     fn tick(&mut self) -> Result<()> {
         match self.answers.next::<RunUpdate>(Some(TICK)) {
             Ok(Some(mut update)) => {
-                // The answer to a command may have overtaken it.
+                update.goal.add_earlier_turns(&mut self.update.goal);
+                // The answer to a command may have overtaken it. Its turns are not sent again, so those are kept.
                 if update.goal.updated_at >= self.goal().updated_at || !update.goal.status.is_open() {
-                    update.goal.add_earlier_turns(&mut self.update.goal);
                     self.update = update;
+                } else {
+                    self.update.goal.turn_log = update.goal.turn_log;
                 }
             }
             Ok(None) => {}

@@ -56,7 +56,7 @@ pub(crate) struct RunArgs {
     #[arg(long, conflicts_with = "folder")]
     commit: bool,
     /// After an item that is not met, put its files back and go on
-    #[arg(long, requires = "backlog")]
+    #[arg(long, requires = "backlog", conflicts_with_all = ["text", "goal"])]
     keep_going: bool,
     /// Start anew, and do not carry on with an interrupted run
     #[arg(long)]
@@ -99,7 +99,7 @@ pub(crate) fn run(client: &Client, args: &RunArgs, goal_name: Option<&str>, opti
     let lock = place::lock(&client.home, &lock_key)?;
     let mut place = Place::find(&client.home, args, &here, backlog.as_deref(), &name, &lock)?;
     let terms = RunTerms { options, is_backlog: backlog.is_some() };
-    terms.require_measurable(agents.host(), agents.capabilities())?;
+    terms.validate_limits(agents.host(), agents.capabilities())?;
     // With a store there may be an interrupted run. That does not need the file, which its agent may have spoilt.
     if !client.home.store().exists() {
         read_items(&place, &terms)?;

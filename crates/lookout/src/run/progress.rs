@@ -27,8 +27,8 @@ pub(super) struct Progress {
     heading: String,
     began: Instant,
     turns_shown: usize,
-    /// The last wait or pause that the log has been told of.
-    reason_shown: Option<String>,
+    /// The waits and pauses that the log has been told of since the last turn, without their numbers.
+    reasons_shown: Vec<String>,
     /// The rows of the live view that are on the screen.
     live: Vec<String>,
 }
@@ -36,7 +36,7 @@ pub(super) struct Progress {
 impl Progress {
     pub(super) fn new(heading: String, goal: &GoalView) -> Self {
         let turns_shown = goal.turn_log.as_ref().map_or(0, Vec::len);
-        Self { heading, began: Instant::now(), turns_shown, reason_shown: None, live: Vec::new() }
+        Self { heading, began: Instant::now(), turns_shown, reasons_shown: Vec::new(), live: Vec::new() }
     }
 
     /// `output` is the latest line that the agent has printed.
@@ -44,17 +44,20 @@ impl Progress {
         let goal = &update.goal;
         for line in page::turn_lines(goal, &mut self.turns_shown) {
             self.say(&line);
+            self.reasons_shown.clear();
         }
         if std::io::stderr().is_terminal() {
             let view = self.live_view(update, output);
             if view != self.live {
                 self.draw(view);
             }
-        } else if matches!(goal.status, Status::Waiting | Status::Paused)
-            && self.reason_shown.as_ref() != Some(&goal.reason)
-        {
-            self.say(&format!("  {}: {}", goal.status, goal.reason));
-            self.reason_shown = Some(goal.reason.clone());
+        } else if matches!(goal.status, Status::Waiting | Status::Paused) {
+            // A wait that polls names a new time whenever it has looked, and would fill the log.
+            let words = goal.reason.replace(|c: char| c.is_ascii_digit(), "");
+            if !self.reasons_shown.contains(&words) {
+                self.say(&format!("  {}: {}", goal.status, goal.reason));
+                self.reasons_shown.push(words);
+            }
         }
     }
 

@@ -58,26 +58,13 @@ impl RunTerms {
         Spec::default().with(&self.options).commands().cloned().collect()
     }
 
-    /// Refuses a budget that could never be kept.
-    pub(super) fn require_measurable(&self, host: &str, can: Capabilities) -> Result<()> {
-        let options = &self.options;
-        let budgets = [
-            ("--max-tokens", options.max_tokens.is_some() && !can.tokens),
-            ("--max-cost", options.max_cost.is_some() && !can.cost),
-            ("--max-quota", options.max_quota.is_some() && !can.quota),
-        ];
-        if let Some((flag, _)) = budgets.iter().find(|(_, is_unmeasured)| *is_unmeasured) {
-            return Err(Error::Failed(format!(
-                "{flag} cannot be enforced, because agents on `{host}` do not report what it counts; use --max-turns or --until"
-            )));
-        }
-        if options.until.is_some_and(|until| until <= lookout_hosts::now()) {
-            return Err(Error::Usage("--until has passed already; give a time that is still to come".into()));
-        }
-        Ok(())
+    /// Refuses a limit that could never be kept.
+    pub(super) fn validate_limits(&self, host: &str, can: Capabilities) -> Result<()> {
+        can.require_measurable(host, &Spec::default().with(&self.options).limits)?;
+        self.options.require_time_left(lookout_hosts::now()).map_err(|refusal| Error::Usage(refusal.to_string()))
     }
 
-    /// Refuses what the service would refuse, before anything has been changed, and not at 3 in the morning.
+    /// Refuses what the service would refuse, before anything has been changed.
     pub(super) fn validate<'a>(&self, items: impl Iterator<Item = &'a Item>) -> Result<()> {
         let (variables, mut seen) = (client::whole_environment(), std::collections::BTreeSet::new());
         for item in items {
@@ -101,18 +88,4 @@ impl RunTerms {
 fn spent(goals: &[GoalView]) -> (Tokens, Money) {
     let tokens = goals.iter().fold(Tokens(0), |sum, goal| sum + goal.tokens);
     (tokens, Money::from_dollars(goals.iter().filter_map(|goal| goal.cost_usd).sum()))
-}
-
-/// The limits among `options`. A goal that carries on takes these from the new command line, and keeps its other terms.
-pub(super) fn limits_of(options: &Options) -> Options {
-    Options {
-        max_turns: options.max_turns,
-        max_time: options.max_time,
-        max_tokens: options.max_tokens,
-        max_cost: options.max_cost,
-        until: options.until,
-        max_quota: options.max_quota,
-        max_silence: options.max_silence,
-        ..Options::default()
-    }
 }

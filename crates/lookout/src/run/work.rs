@@ -18,12 +18,12 @@ use lookout_workspace::content::CLOCK_TICK;
 
 use super::{
     agents::Agents,
-    attempt::{Attempt, Parting},
+    attempt::{Attempt, AttemptEnd},
     place::Place,
     say,
     session::Session,
     signals,
-    terms::{self, RunTerms},
+    terms::RunTerms,
 };
 use crate::cli::{exit_code, files_changed};
 
@@ -105,11 +105,11 @@ impl Work<'_> {
                     return Ok(Some(code));
                 }
                 match self.attempt(index)? {
-                    Parting::Left(goal, code) => {
+                    AttemptEnd::Left(goal, code) => {
                         self.goals.insert(goal.id, goal);
                         return Ok(Some(code));
                     }
-                    Parting::Ended(goal) => {
+                    AttemptEnd::Ended(goal) => {
                         if !self.finish(index, goal, unmet_in_a_row)? {
                             return Ok(None);
                         }
@@ -175,13 +175,13 @@ impl Work<'_> {
         (!met.is_empty()).then(|| format!("Other agents have finished these items, the latest first:\n{lines}"))
     }
 
-    fn attempt(&mut self, index: usize) -> Result<Parting> {
+    fn attempt(&mut self, index: usize) -> Result<AttemptEnd> {
         if self.terms.is_backlog {
             say(&self.heading(index));
         }
         if let Stage::Started(agent) = self.state.items[index].stage.clone() {
-            if let Some(parting) = self.carry_on(index, &agent)? {
-                return Ok(parting);
+            if let Some(end) = self.carry_on(index, &agent)? {
+                return Ok(end);
             }
             self.state.items[index].stage = Stage::ToDo;
         }
@@ -205,7 +205,7 @@ impl Work<'_> {
     }
 
     /// The same goal goes on, so that its start, against which a pass is verified, stays. `None` if it cannot.
-    fn carry_on(&mut self, index: usize, id: &AgentId) -> Result<Option<Parting>> {
+    fn carry_on(&mut self, index: usize, id: &AgentId) -> Result<Option<AttemptEnd>> {
         let goal: GoalView = match self.session.ask(&Command::Show { goal: id.to_string() }) {
             Ok(goal) => goal,
             // The run was killed before it had set one.
@@ -217,26 +217,28 @@ impl Work<'_> {
         self.save()?;
         if !goal.status.is_open() && goal.status != Status::Cleared {
             say(&format!("{} is {}: {}.", goal.id, goal.status, goal.reason));
-            return Ok(Some(Parting::Ended(goal)));
+            return Ok(Some(AttemptEnd::Ended(goal)));
         }
         let name = goal.id.to_string();
         let why_not = if goal.status == Status::Cleared || id.host() != self.agents.host() {
             "its agent is gone or is on another host".to_owned()
         } else {
-            let (options, heading) = (Box::new(terms::limits_of(&self.options(index, None))), self.heading(index));
+            let (options, heading) = (Box::new(self.options(index, None)), self.heading(index));
             let _agent =
                 self.agents.take_over(&self.session.client.home, &self.place.folder, &self.title(index), id)?;
             let mut attempt = Attempt::begin(&mut self.session, id, None)?;
-            let edited = attempt.control(&Command::Edit { goal: name.clone(), options, environment: None });
+            // The command line may have other options than before, and one that protects must not be dropped.
+            let environment = if options.env.is_some() { Some(environment(&options)?) } else { None };
+            attempt.control(&Command::Edit { goal: name.clone(), options, environment })?;
             let resume =
                 Command::Resume { goal: name.clone(), reset_budget: false, environment: None, refresh_env: false };
-            match edited.and_then(|()| attempt.control(&resume)) {
+            match attempt.control(&resume) {
                 Ok(()) => {
                     announce(&self.agents, id, &format!("{name} carries on with"));
                     match attempt.follow(&self.agents, heading)? {
                         // A host forgets an agent that has had no turn.
-                        Parting::Ended(goal) if goal.status == Status::Cleared && goal.turns == 0 => goal.reason,
-                        parting => return Ok(Some(parting)),
+                        AttemptEnd::Ended(goal) if goal.status == Status::Cleared && goal.turns == 0 => goal.reason,
+                        end => return Ok(Some(end)),
                     }
                 }
                 Err(lost @ Error::Unavailable(_)) => return Err(lost),

@@ -21,18 +21,27 @@ impl Service {
             if page.is_empty() {
                 break;
             }
-            let (staying, old): (Vec<GoalId>, Vec<GoalId>) = page.into_iter().partition(|id| spared.contains(id));
-            skipped += staying.len();
-            // The files go first. After a crash, nothing would say that they had been an ended goal's.
-            for id in &old {
-                if self.engine(|engine| engine.open_goal(*id).is_none()) {
-                    self.remove_logs(*id).await?;
+            let mut old = Vec::new();
+            for id in page {
+                if spared.contains(&id) || !self.remove_files_of(id).await {
+                    skipped += 1;
+                } else {
+                    old.push(id);
                 }
             }
             self.store.delete_ended_goals(&old)?;
             has_deleted |= !old.is_empty();
         }
         if has_deleted { self.collect().await } else { Ok(()) }
+    }
+
+    /// The files go first, since after a crash nothing would say that they had been an ended goal's.
+    async fn remove_files_of(&self, id: GoalId) -> bool {
+        // It may have been resumed since it was listed.
+        if self.engine(|engine| engine.open_goal(id).is_some()) {
+            return false;
+        }
+        self.remove_logs(id).await.inspect_err(|error| tracing::warn!(goal = %id, "{error}")).is_ok()
     }
 
     /// A run that is under way, or that can carry on, reads its earlier goals for what they spent.

@@ -11,10 +11,7 @@ use std::{cell::Cell, rc::Rc, time::Duration};
 use lookout_check::on_thread;
 use lookout_hosts::now;
 use lookout_protocol::{Error, Result};
-use tokio::{
-    sync::Notify,
-    time::{sleep, timeout},
-};
+use tokio::{sync::Notify, time::timeout};
 
 use crate::{state::Service, store::remove_old_backups};
 
@@ -37,15 +34,11 @@ pub(crate) async fn enforce(service: Rc<Service>) {
     let mut pause_after_failure = SWEEP_AGAIN_AFTER;
     loop {
         let errors = service.sweep().await;
-        if errors.is_empty() {
-            pause_after_failure = SWEEP_AGAIN_AFTER;
-            // Either is a reason for the next sweep.
-            let _ = timeout(SWEEP_EVERY, service.disk_use.is_too_large.notified()).await;
-        } else {
-            errors.iter().for_each(|error| tracing::warn!("{error}"));
-            sleep(pause_after_failure).await;
-            pause_after_failure = (pause_after_failure * 2).min(SWEEP_EVERY);
-        }
+        errors.iter().for_each(|error| tracing::warn!("{error}"));
+        let pause = if errors.is_empty() { SWEEP_EVERY } else { pause_after_failure };
+        pause_after_failure = if errors.is_empty() { SWEEP_AGAIN_AFTER } else { (pause * 2).min(SWEEP_EVERY) };
+        // Either is a reason for the next sweep.
+        let _ = timeout(pause, service.disk_use.is_too_large.notified()).await;
     }
 }
 

@@ -157,7 +157,7 @@ record_enum!(WaitRecord for Wait {
 });
 record_struct!(DelayRecord for Delay { cause: DelayCauseRecord, since: u64, person_was_told: bool });
 record_enum!(DelayCauseRecord for DelayCause { HostAway(why: Option<String>), Queued });
-record_enum!(PausedByRecord for PausedBy { Agent, Person, Lookout });
+record_enum!(PausedByRecord for PausedBy { Agent, Person, Lookout, Run });
 record_enum!(EndingRecord for Ending {
     Met(decider: DeciderRecord), Blocked(decider: DeciderRecord), Stuck, Limited, Broken, Cleared,
 });
@@ -177,10 +177,10 @@ record_struct!(RuleStateRecord for RuleState {
     progress: ProgressRecord,
     shown: ShownRecord,
     errors_in_a_row: u32,
-    usage_limit: Option<SpellRecord>,
-    outage: Option<SpellRecord>,
-    judge_outage: Option<SpellRecord>,
-    shortage: Option<SpellRecord>,
+    usage_limit: Option<FailureStreakRecord>,
+    outage: Option<FailureStreakRecord>,
+    judge_outage: Option<FailureStreakRecord>,
+    shortage: Option<FailureStreakRecord>,
     own_job: Option<OwnJobRecord>,
     quota: Option<u8>,
     silent_since: Option<u64>,
@@ -194,7 +194,7 @@ record_struct!(RuleStateRecord for RuleState {
     denial: Option<DenialRecord>,
 });
 record_enum!(DenialRecord for Denial { Network, Write });
-record_struct!(SpellRecord for Spell { began: u64, failures: u32, person_was_told: bool });
+record_struct!(FailureStreakRecord for FailureStreak { began: u64, failures: u32, person_was_told: bool });
 record_struct!(OwnJobRecord for OwnJob { began: u64, waits: u32, wake_at: Option<u64>, result: Option<u64> });
 record_struct!(RefutedRecord for Refuted { fingerprint: u64, turns: u64, reason: String, remarks: RemarksRecord });
 record_struct!(RemarksRecord for Remarks { verified: Vec<String>, unverified: Vec<String>, warnings: Vec<String> });

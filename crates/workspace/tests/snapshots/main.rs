@@ -170,7 +170,7 @@ fn over_a_gibibyte_only_hashes_are_recorded() {
 
 /// A reader that wrote would make a collection fail, and would itself have to wait for one.
 #[test]
-fn a_second_process_reads_snapshots_while_the_first_is_writing() {
+fn a_snapshot_opens_while_another_connection_is_writing() {
     let place = Place::with(&[("a", "1")]);
     let recorded = place.record();
     let writer = rusqlite::Connection::open(&place.store).unwrap();

@@ -110,7 +110,7 @@ fn footer(board: &Board) -> Line<'static> {
 }
 
 fn agent_name(goal: &GoalView) -> String {
-    safe(goal.name.as_deref().or(goal.agent.as_ref().map(lookout_core::AgentId::as_str)).unwrap_or("(upcoming)"))
+    safe(page::agent_in_brief(goal).unwrap_or("(upcoming)"))
 }
 
 fn turns(goal: &GoalView) -> String {

@@ -160,7 +160,7 @@ fn find_entries(entries: &[Entry], items: &[Item]) -> Vec<Option<usize>> {
             let fitting: Vec<usize> =
                 (0..entries.len()).filter(|&entry| !is_taken[entry] && is_like(item, &entries[entry].item)).collect();
             let twins = items.iter().zip(&found).filter(|(other, entry)| entry.is_none() && is_like(item, other));
-            // Twins are known by their order, unless one of them is gone.
+            // Identical items are matched by their order, unless one of them was deleted.
             if fitting.len() == twins.count()
                 && let Some(&entry) = fitting.first()
             {
