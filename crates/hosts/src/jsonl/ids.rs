@@ -2,8 +2,7 @@
 //!
 //! Replaying a log names the same agents millions of times, and its speed bound leaves no room for an allocation each.
 
-use std::collections::HashMap;
-
+use hashbrown::HashMap;
 use lookout_core::AgentId;
 
 /// Beyond this many, the ids are forgotten and made again.
