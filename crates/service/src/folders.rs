@@ -97,7 +97,10 @@ impl Folders {
     }
 
     fn record(&self, folder: &Path, visit: Visit) {
-        self.visits.borrow_mut().entry(folder.into()).or_default().push(visit);
+        let mut all = self.visits.borrow_mut();
+        let visits = all.entry(folder.into()).or_default();
+        visits.retain(Visit::goes_on);
+        visits.push(visit);
     }
 
     fn hangs(&self, folder: &Path) -> bool {
