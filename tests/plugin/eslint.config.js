@@ -3,7 +3,9 @@ import js from "@eslint/js";
 export default [
   js.configs.recommended,
   {
-    languageOptions: { globals: { console: "readonly", process: "readonly" } },
+    languageOptions: {
+      globals: { console: "readonly", process: "readonly", setInterval: "readonly", clearInterval: "readonly" },
+    },
     rules: {
       eqeqeq: "error",
       "prefer-const": "error",
