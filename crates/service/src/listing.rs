@@ -46,13 +46,14 @@ impl Service {
 
     pub(crate) fn page(&self, caller: &Caller, statuses: &[Status], after: GoalId) -> Result<Page> {
         let mut ids = self.open_ids(|goal| goal.id > after && statuses.contains(&goal.status()));
-        let endings = Status::ALL.into_iter().filter(|status| !status.is_open() && statuses.contains(status));
-        for ending in endings {
-            if let Some(agent) = caller.agent() {
+        if let Some(agent) = caller.agent() {
+            if statuses.iter().any(|status| !status.is_open()) {
                 ids.extend(self.store.ended_of(agent, after, GOALS_PER_PAGE)?);
-                break;
             }
-            ids.extend(self.store.ended_as(ending, after, GOALS_PER_PAGE)?);
+        } else {
+            for ending in Status::ALL.into_iter().filter(|status| !status.is_open() && statuses.contains(status)) {
+                ids.extend(self.store.ended_as(ending, after, GOALS_PER_PAGE)?);
+            }
         }
         ids.sort_unstable();
         ids.truncate(GOALS_PER_PAGE as usize);

@@ -193,10 +193,10 @@ impl Service {
         {
             return Err(Error::Failed(format!("`{asked}` is no goal; did you mean `{id}`?")));
         }
+        let is_whole_id = |agent: &Candidate| agent.id.as_str() == asked || agent.id.local() == asked;
         // A whole id of an agent without a goal must not be taken for the start of another agent's id.
-        living.retain(|agent| agent.goal.is_some() || agent.id.as_str() == asked || agent.id.local() == asked);
-        let is_whole_id = |agent: &&Candidate| agent.id.as_str() == asked || agent.id.local() == asked;
-        let pool = if deleted.iter().any(|agent| is_whole_id(&agent)) { &deleted } else { &living };
+        living.retain(|agent| agent.goal.is_some() || is_whole_id(agent));
+        let pool = if deleted.iter().any(is_whole_id) { &deleted } else { &living };
         let found = match self.pick(asked, caller, identity, pool).await? {
             Some(agent) => Some(agent),
             None => self.pick(asked, caller, identity, &deleted).await?,

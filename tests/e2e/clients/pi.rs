@@ -73,15 +73,21 @@ fn an_abort_pauses_the_goal_and_resume_carries_on() {
     desk.lookout.ends("g1", "met");
 }
 
+/// The gate's second run, which checks the first turn, is still waiting when this returns.
+fn aborted_during_the_check(desk: &Desk, gate: &Gate) -> Peer {
+    gate.exit(1, 1);
+    let mut pi = prompted(desk, &format!("/goal finish --check \"{}\"", gate.check));
+    desk.model.say("Done?");
+    gate.started(2);
+    pi.send(&json!({"type": "abort"}));
+    pi
+}
+
 #[test]
 fn an_abort_during_the_check_pauses_the_goal() {
     let desk = desk();
     let gate = Gate::new(&desk.scratch, "gate");
-    gate.exit(1, 1);
-    let mut pi = prompted(&desk, &format!("/goal finish --check \"{}\"", gate.check));
-    desk.model.say("Done?");
-    gate.started(2);
-    pi.send(&json!({"type": "abort"}));
+    let mut pi = aborted_during_the_check(&desk, &gate);
     pi.send(&json!({"type": "get_state", "id": "barrier"}));
     pi.hears("the state", |message| message["id"] == "barrier");
     gate.exit(2, 1);
@@ -270,11 +276,7 @@ fn its_terminal_shows_a_long_check_and_escape_ends_that_at_once() {
 fn a_prompt_after_an_abort_during_the_check_does_not_stay_queued() {
     let desk = desk();
     let gate = Gate::new(&desk.scratch, "gate");
-    gate.exit(1, 1);
-    let mut pi = prompted(&desk, &format!("/goal finish --check \"{}\"", gate.check));
-    desk.model.say("Done?");
-    gate.started(2);
-    pi.send(&json!({"type": "abort"}));
+    let mut pi = aborted_during_the_check(&desk, &gate);
     pi.send(&json!({"type": "prompt", "message": "what is left?", "streamingBehavior": "steer"}));
     desk.model.newest().has("what is left?");
     desk.lookout.reaches("g1", "paused");

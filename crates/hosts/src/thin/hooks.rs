@@ -8,7 +8,7 @@ use std::{
 use lookout_core::{Event, MESSAGE_MARK, Outcome, Spend, Status, brief};
 use lookout_protocol::{
     Client, Error, Home, Result, client,
-    request::{AgentStatus, Claim, Clearing, ClientEvent, ClientUpdate, Command, TranscriptEnd},
+    request::{AgentStatus, Claim, Clearing, ClientEvent, ClientUpdate, TranscriptEnd},
     view::GoalView,
 };
 use serde::Deserialize;
@@ -120,8 +120,7 @@ impl Hook<'_> {
     fn folder(&self, project_variable: &str) -> Option<String> {
         let project = std::env::var(project_variable).ok().filter(|folder| !folder.is_empty()).or_else(|| {
             // An update with no events only asks. If the service is away, the next update meets that too.
-            let question = ClientUpdate { id: client::unique_id(), ..ClientUpdate::default() };
-            self.client.ask::<AgentStatus>(Command::Tell(question)).ok()?.folder
+            self.tell(ClientUpdate::default()).ok()?.folder
         });
         let cwd = &self.session.cwd;
         project.map(|project| super::folder::choose(&project, cwd.as_deref())).or(cwd.clone())

@@ -198,13 +198,18 @@ fn print_log(goal: &GoalView, path: &Path, whose: &str, printer: Printer) -> Res
     Ok(())
 }
 
+/// A program's output without the escape sequences and control characters that a terminal would act on.
+pub(super) fn plain_text(bytes: &[u8]) -> String {
+    text::printable(&String::from_utf8_lossy(&anstream::adapter::strip_bytes(bytes).into_vec()))
+}
+
 /// Prints what a log has gained, and says whether anyone still reads it.
 fn print_new(goal: &GoalView, path: &Path, file: &mut File, printer: Printer) -> bool {
     let mut bytes = Vec::new();
     if file.read_to_end(&mut bytes).is_err() || bytes.is_empty() {
         return true;
     }
-    let output = text::printable(&String::from_utf8_lossy(&anstream::adapter::strip_bytes(&bytes).into_vec()));
+    let output = plain_text(&bytes);
     let text =
         if printer.json { format!("{}\n", json!({"goal": goal.id, "log": path, "output": output})) } else { output };
     has_reader(std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()))

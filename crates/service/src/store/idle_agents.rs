@@ -45,9 +45,7 @@ impl Store {
     }
 
     pub(crate) fn some_idle_tasks(&self, lead: &AgentId) -> Result<Vec<AgentId>, StoreError> {
-        let sql = "SELECT id FROM idle_agents WHERE lead = ? LIMIT ?";
-        let ids = self.rows(sql, params![lead.as_str(), MAX_MATCHES], |row| text(row, 0))?;
-        Ok(ids.iter().filter_map(|id| AgentId::parse(id)).collect())
+        self.agent_ids("SELECT id FROM idle_agents WHERE lead = ? LIMIT ?", params![lead.as_str(), MAX_MATCHES])
     }
 
     /// The activity and id of those that come after `before`, when the latest are first.

@@ -20,7 +20,7 @@ pub(crate) struct Owner {
 }
 
 impl Store {
-    fn agent_ids(&self, sql: &str, values: impl Params) -> Result<Vec<AgentId>, StoreError> {
+    pub(super) fn agent_ids(&self, sql: &str, values: impl Params) -> Result<Vec<AgentId>, StoreError> {
         Ok(self.rows(sql, values, |row| text(row, 0))?.iter().filter_map(|id| AgentId::parse(id)).collect())
     }
 

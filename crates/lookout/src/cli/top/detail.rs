@@ -12,7 +12,7 @@ use lookout_protocol::{
     view::{GoalView, TurnView},
 };
 
-use crate::cli::diff::Diff;
+use crate::cli::{diff::Diff, follow::plain_text};
 
 const OUTPUT_BYTES: u64 = 32 * 1024;
 const DIFF_BYTES: usize = 256 * 1024;
@@ -66,7 +66,7 @@ impl Detail {
 }
 
 fn for_screen(bytes: &[u8]) -> String {
-    text::printable(&String::from_utf8_lossy(&anstream::adapter::strip_bytes(bytes).into_vec())).replace('\t', "    ")
+    plain_text(bytes).replace('\t', "    ")
 }
 
 fn end_of_log(client: &Client, goal: GoalId) -> Option<Vec<u8>> {
