@@ -44,9 +44,19 @@ pub(crate) struct Line<'a> {
 impl Position {
     /// Gives the next lines that are not blank to `each`, and says whether more can be read at once.
     /// Half a line waits for its end, unless the file is `finished`.
-    pub(crate) fn read(&mut self, file: &File, finished: bool, mut each: impl FnMut(Line<'_>)) -> io::Result<bool> {
+    pub(crate) fn read(&mut self, file: &File, finished: bool, each: impl FnMut(Line<'_>)) -> io::Result<bool> {
+        self.read_into(&mut Vec::new(), file, finished, each)
+    }
+
+    /// The same, for a caller that keeps the lines. They lie in `buffer`, which must be empty.
+    pub(crate) fn read_into<'a>(
+        &mut self,
+        buffer: &'a mut Vec<u8>,
+        file: &File,
+        finished: bool,
+        mut each: impl FnMut(Line<'a>),
+    ) -> io::Result<bool> {
         let unread = usize::try_from(file.metadata()?.len().saturating_sub(self.offset)).unwrap_or(usize::MAX);
-        let mut buffer = Vec::new();
         let mut complete = None;
         while complete.is_none() && buffer.len() < unread && buffer.len() <= MAX_LINE_BYTES + 1 {
             let had = buffer.len();

@@ -119,6 +119,14 @@ impl BatchWriter<'_> {
         }
     }
 
+    pub(crate) fn push_all(&mut self, events: Vec<(AgentId, Event)>) {
+        if self.batch.summary.is_none() && self.batch.events.is_empty() {
+            self.batch.events = events;
+        } else {
+            events.into_iter().for_each(|(agent, event)| self.push(agent, event));
+        }
+    }
+
     /// Does nothing if the store already has that value.
     pub(crate) fn save_cursor(&mut self, key: &str, record: &impl Serialize) {
         match serde_json::to_string(record) {

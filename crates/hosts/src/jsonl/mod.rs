@@ -3,6 +3,7 @@
 mod deliver;
 mod ids;
 mod kind;
+mod parse;
 mod stored;
 mod tail;
 mod trimmed;
@@ -22,10 +23,9 @@ use lookout_core::Reading;
 pub(crate) use self::kind::Kind;
 use self::{
     deliver::Deliveries,
-    ids::AgentIds,
+    parse::Parser,
     stored::{CURSOR_KEY, TailRecord},
     tail::Tail,
-    wire::Fault,
 };
 use crate::{
     Link, Permit,
@@ -34,9 +34,6 @@ use crate::{
     port::{BatchWriter, Port},
     wake::{SLOW_POLL, Wake},
 };
-
-/// Of the bad lines in one batch, so that a file of nothing else cannot flood the service's log.
-const MAX_WARNINGS_PER_BATCH: usize = 20;
 
 /// The file that a daemon logs to, and how messages reach it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,7 +61,7 @@ struct Jsonl {
 
 struct Reader {
     tail: Tail,
-    ids: AgentIds,
+    parser: Parser,
     /// What the unread part of the file counts as: history, until the end has been reached for the first time.
     backlog: Reading,
 }
@@ -80,33 +77,19 @@ impl Jsonl {
             }
         };
         let reader =
-            Reader { tail: Tail::new(config.events.clone(), cursor), ids: AgentIds::new(port.name()), backlog };
+            Reader { tail: Tail::new(config.events.clone(), cursor), parser: Parser::new(port.name()), backlog };
         Self { config, port, reader: reader.into(), trouble: RefCell::default(), deliveries: Deliveries::new() }
     }
 
     /// Reads the next part of the file into the batch, and says whether there is more.
     fn read(&self, batch: &mut BatchWriter<'_>) -> io::Result<bool> {
-        let Reader { tail, ids, .. } = &mut *self.reader.borrow_mut();
-        let mut bad_lines = 0;
-        let read = tail.read(|path, line| {
-            let Err(fault) = wire::events(ids, line.bytes, |agent, event| batch.push(agent, event)) else { return };
-            bad_lines += 1;
-            if bad_lines > MAX_WARNINGS_PER_BATCH {
-                return;
-            }
-            let (number, path) = (line.number, path.display());
-            match fault {
-                Fault::Line(why) => tracing::warn!("skipped line {number} of {path}: {why}"),
-                Fault::Number(field) => {
-                    tracing::warn!("ignored `{field}` in line {number} of {path}: it is not a number of 0 or more");
-                }
-            }
+        let Reader { tail, parser, .. } = &mut *self.reader.borrow_mut();
+        let read = tail.read(|path, lines| {
+            let parsed = parser.parse(lines);
+            parsed.warn_of_faults(path);
+            batch.push_all(parsed.events);
         });
         batch.save_cursor(CURSOR_KEY, tail.cursor());
-        if bad_lines > MAX_WARNINGS_PER_BATCH {
-            let more = bad_lines - MAX_WARNINGS_PER_BATCH;
-            tracing::warn!("{} has {more} more bad lines", self.config.events.display());
-        }
         let trouble = read.as_ref().err().map(|error| format!("cannot read {}: {error}", self.config.events.display()));
         if let Some(trouble) = trouble.as_ref().filter(|&trouble| self.trouble.borrow().as_ref() != Some(trouble)) {
             tracing::warn!("{trouble}");

@@ -9,10 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{
-    stored::TailRecord,
-    trimmed::{self, LastLines},
-};
+use super::{stored::TailRecord, trimmed};
 use crate::lines::Line;
 
 const MARK_BYTES: u64 = 1024;
@@ -85,8 +82,8 @@ impl Tail {
         &self.cursor
     }
 
-    /// Gives the next lines to `each`, and says whether more can be read at once.
-    pub(super) fn read(&mut self, mut each: impl FnMut(&Path, Line<'_>)) -> io::Result<bool> {
+    /// Gives the next lines to `take`, and says whether more can be read at once.
+    pub(super) fn read(&mut self, take: impl FnOnce(&Path, &[Line<'_>])) -> io::Result<bool> {
         self.renew_mark()?;
         if let Some((_, file)) = &self.open
             && !self.cursor.points_into(file)?
@@ -101,14 +98,10 @@ impl Tail {
         // A daemon writes to its old file until it has reopened its log, which shows in the new one's first byte.
         let finished = self.log_now()?.is_some_and(|now| now.ino() != own.ino() && now.len() > 0);
         let before = self.cursor.position;
-        let mut last_lines = LastLines::default();
-        let more = self.cursor.position.read(file, finished, |line| {
-            if let Some(bytes) = line.bytes {
-                last_lines.push(bytes);
-            }
-            each(name, line);
-        })?;
-        last_lines.add_to(&mut self.cursor.last_lines);
+        let (mut buffer, mut lines) = (Vec::new(), Vec::new());
+        let more = self.cursor.position.read_into(&mut buffer, file, finished, |line| lines.push(line))?;
+        take(name, &lines);
+        trimmed::remember(&lines, &mut self.cursor.last_lines);
         self.mark_is_stale = self.cursor.position != before;
         self.renew_mark()?;
         if finished && !more {
@@ -253,10 +246,10 @@ mod tests {
 
     fn drain(tail: &mut Tail) -> Vec<String> {
         let mut lines = Vec::new();
-        let mut keep = |_: &Path, line: Line<'_>| {
-            lines.push(
-                line.bytes.map_or(format!("long:{}", line.number), |bytes| String::from_utf8_lossy(bytes).into()),
-            );
+        let mut keep = |_: &Path, read: &[Line<'_>]| {
+            lines.extend(read.iter().map(|line| {
+                line.bytes.map_or(format!("long:{}", line.number), |bytes| String::from_utf8_lossy(bytes).into())
+            }));
         };
         while tail.read(&mut keep).unwrap() {}
         lines

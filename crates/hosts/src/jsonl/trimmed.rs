@@ -1,47 +1,31 @@
 //! Finds the cursor's place in a log whose first lines were cut off, by the last lines that were read.
 
-use std::{collections::VecDeque, fs::File, io};
+use std::{fs::File, io};
 
 use super::{stored::TailRecord, wire};
-use crate::lines::Position;
+use crate::lines::{Line, Position};
 
 const REMEMBERED_LINES: usize = 32;
 /// A long line is known by its length, and by this much of each of its ends.
 const SAMPLE_BYTES: usize = 256;
 
-/// The last lines of one reading. A replay has millions of lines, so only those that are left at its end are hashed.
-#[derive(Default)]
-pub(super) struct LastLines {
-    samples: VecDeque<Vec<u8>>,
+/// Adds the lines of one reading. A replay has millions of lines, so only those that will be kept are hashed.
+pub(super) fn remember(lines: &[Line<'_>], fingerprints: &mut Vec<u32>) {
+    let newest_first: Vec<&[u8]> = lines.iter().rev().filter_map(|line| line.bytes).take(REMEMBERED_LINES).collect();
+    fingerprints.extend(newest_first.into_iter().rev().map(fingerprint));
+    fingerprints.drain(..fingerprints.len().saturating_sub(REMEMBERED_LINES));
 }
 
-impl LastLines {
-    pub(super) fn push(&mut self, line: &[u8]) {
-        let oldest = if self.samples.len() == REMEMBERED_LINES { self.samples.pop_front() } else { None };
-        let mut sample = oldest.unwrap_or_default();
-        take_sample(line, &mut sample);
-        self.samples.push_back(sample);
-    }
-
-    pub(super) fn add_to(self, fingerprints: &mut Vec<u32>) {
-        fingerprints.extend(self.samples.iter().map(|sample| fingerprint(sample)));
-        fingerprints.drain(..fingerprints.len().saturating_sub(REMEMBERED_LINES));
-    }
-}
-
-fn take_sample(line: &[u8], sample: &mut Vec<u8>) {
-    sample.clear();
+fn fingerprint(line: &[u8]) -> u32 {
+    let mut hasher = blake3::Hasher::new();
     if line.len() <= 2 * SAMPLE_BYTES {
-        sample.extend_from_slice(line);
+        hasher.update(line);
     } else {
-        sample.extend_from_slice(&line[..SAMPLE_BYTES]);
-        sample.extend_from_slice(&line[line.len() - SAMPLE_BYTES..]);
-        sample.extend_from_slice(&(line.len() as u64).to_le_bytes());
+        hasher.update(&line[..SAMPLE_BYTES]);
+        hasher.update(&line[line.len() - SAMPLE_BYTES..]);
+        hasher.update(&(line.len() as u64).to_le_bytes());
     }
-}
-
-fn fingerprint(sample: &[u8]) -> u32 {
-    let [a, b, c, d, ..] = *blake3::hash(sample).as_bytes();
+    let [a, b, c, d, ..] = *hasher.finalize().as_bytes();
     u32::from_le_bytes([a, b, c, d])
 }
 
@@ -62,7 +46,6 @@ pub(super) fn find_place(file: &File, cursor: &TailRecord, took_its_place: bool)
     let mut runs = vec![Run::default(); remembered.len() + 1];
     let mut position = Position::default();
     let mut lines_seen = 0;
-    let mut sample = Vec::new();
     let mut place = None;
     let mut has_more = !remembered.is_empty();
     // Trimming only ever moves a line towards the start.
@@ -73,8 +56,7 @@ pub(super) fn find_place(file: &File, cursor: &TailRecord, took_its_place: bool)
                 return;
             }
             lines_seen += 1;
-            take_sample(bytes, &mut sample);
-            let print = fingerprint(&sample);
+            let print = fingerprint(bytes);
             let is_unique = remembered.contains(&print) && wire::is_logged_once(bytes);
             for (index, known) in remembered.iter().enumerate().rev() {
                 let before = runs[index];
@@ -93,4 +75,18 @@ pub(super) fn find_place(file: &File, cursor: &TailRecord, took_its_place: bool)
         })?;
     }
     Ok(place)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fingerprints_that_stored_cursors_hold_keep_their_values() {
+        let start_of_hash = |bytes: &[u8]| u32::from_le_bytes(*blake3::hash(bytes).as_bytes().first_chunk().unwrap());
+        assert_eq!(fingerprint(&[b'a'; 512]), start_of_hash(&[b'a'; 512]));
+        let long = [[b'a'; 256], [b'b'; 256], [b'c'; 256]].concat();
+        let sample = [&[b'a'; 256][..], &[b'c'; 256], &768_u64.to_le_bytes()].concat();
+        assert_eq!(fingerprint(&long), start_of_hash(&sample));
+    }
 }
