@@ -11,6 +11,9 @@ use super::{Cause, ClientCursor, RestoreMark, Store, StoreError, format::encode,
 
 /// A goal's older rounds are deleted, as their logs are.
 const KEPT_ROUNDS: u64 = 100;
+/// For the usual step, which changes no indexed column. SQLite rewrites the index of each column that a statement sets.
+const UPDATE_OPEN_GOAL: &str = "UPDATE goals SET json = ?7, updated_at = ?9
+    WHERE id = ?1 AND open AND (agent, name, lead, folder, open, ending) IS (?2, ?3, ?4, ?5, ?6, ?8)";
 /// Not `INSERT OR REPLACE`, which would pass by the triggers that count the endings.
 const SAVE_GOAL: &str = "INSERT INTO goals VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT (id) DO UPDATE
     SET agent = ?2, name = ?3, lead = ?4, folder = ?5, open = ?6, json = ?7, ending = ?8, updated_at = ?9";
@@ -108,11 +111,10 @@ fn save_goals(store: &Connection, step: &Step) -> Result<(), Cause> {
         let is_open = goal.status().is_open();
         let ending = if is_open { None } else { Some(goal.status().to_string()) };
         let (json, updated_at) = (encode(goal)?, goal.updated_at.as_millis().cast_signed());
-        run(
-            store,
-            SAVE_GOAL,
-            params![goal.id.0, agent, goal.name, lead, goal.folder, is_open, json, ending, updated_at],
-        )?;
+        let values = params![goal.id.0, agent, goal.name, lead, goal.folder, is_open, json, ending, updated_at];
+        if run(store, UPDATE_OPEN_GOAL, values)? == 0 {
+            run(store, SAVE_GOAL, values)?;
+        }
     }
     for (goal, row) in &step.rows {
         run(store, "INSERT OR REPLACE INTO turns VALUES (?, ?, ?)", params![goal.0, row.number, encode(row)?])?;
