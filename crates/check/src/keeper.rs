@@ -16,20 +16,20 @@ use std::{
     },
     path::Path,
     process::{Child, Command, ExitCode, Stdio},
-    sync::mpsc::{self, Receiver, SyncSender},
     thread,
     time::{Duration, Instant},
 };
 
 use nix::{
-    poll::{PollFd, PollFlags, poll},
-    sys::signal::{SigSet, Signal, kill},
+    sys::signal::{Signal, kill},
     unistd::{Pid, setsid},
 };
 use rustix::process::{WaitOptions, wait};
 
 use crate::{
     Ending, limits, platform, private_folder,
+    readable::readable,
+    signals::Signals,
     wire::{self, Order, Outcome, Refusal, Report},
 };
 
@@ -41,12 +41,12 @@ pub(crate) const GRACE: Duration = Duration::from_secs(2);
 pub(crate) const MAX_KILL_WAIT: Duration = Duration::from_secs(3);
 /// The wait for the lock may exceed the job's timeout by this much, and is then an error.
 pub(crate) const EXTRA_LOCK_WAIT: Duration = Duration::from_secs(60);
-const LOCK_RETRY_MILLIS: u8 = 10;
+const RETRY_LOCK_EVERY: Duration = Duration::from_millis(10);
+/// `SIGCHLD` tells of an exit at once, so this is only a backstop.
+const REAP_TICK: Duration = Duration::from_secs(5);
 /// Adopting a process raises no signal, so while stopping the keeper looks this often.
 const STOPPING_TICK: Duration = Duration::from_millis(20);
 const MAX_ORDER_BYTES: u64 = 64 << 20;
-/// When this many wait, the threads that send them block, and further signals merge in the kernel.
-const MAX_QUEUED_WAKES: usize = 8;
 
 /// The whole of a keeper's `main`.
 pub fn keeper_main() -> ExitCode {
@@ -99,15 +99,15 @@ fn keep(socket: &UnixStream, order: &mut Order, session: nix::Result<Pid>) -> Re
     if let Some(isolation) = &order.isolation {
         platform::isolate(isolation).map_err(|error| Refusal::Isolation(error.to_string()))?;
     }
+    let signals = Signals::catch().map_err(system)?;
     // Sent first, because the command's first act may be to kill or stop its keeper.
     wire::send(socket, &Report::Starting).map_err(system)?;
     let started = Instant::now();
     let mut shell = spawn(order)?;
 
-    let (sender, wakes) = mpsc::sync_channel(MAX_QUEUED_WAKES);
-    let mut family = Family { shell: Pid::from_raw(shell.id().cast_signed()), shell_ending: None, wakes };
-    let ending = start_threads(socket, &sender, &mut shell, order.stdin.take())
-        .map(|()| family.wait_for_ending(started, order.timeout));
+    let mut family = Family { shell: Pid::from_raw(shell.id().cast_signed()), shell_ending: None, signals };
+    let ending = write_input(&mut shell, order.stdin.take())
+        .and_then(|()| family.wait_for_ending(socket, started, order.timeout));
     let took = started.elapsed();
     let (stopped, unkillable) = family.stop();
     Ok(Outcome { ending: ending.map_err(system)?, took, stopped, unkillable })
@@ -126,7 +126,7 @@ fn lock(path: &Path, socket: &UnixStream, patience: Duration) -> io::Result<Opti
             }
             Err(TryLockError::WouldBlock) => {}
         }
-        if poll(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)], LOCK_RETRY_MILLIS) == Ok(1) {
+        if readable([Some(socket.as_fd())], RETRY_LOCK_EVERY)? == [true] {
             return Ok(None);
         }
     }
@@ -152,32 +152,7 @@ fn spawn(order: &Order) -> Result<Child, Refusal> {
     spawned.map_err(|error| Refusal::Spawn(format!("cannot run {}: {error}", order.program)))
 }
 
-enum Wake {
-    Signal(Signal),
-    CallerLeft,
-}
-
-/// Runs after the spawn, because the command would inherit blocked signals. An exit in between is seen by the first reap.
-fn start_threads(
-    socket: &UnixStream,
-    sender: &SyncSender<Wake>,
-    shell: &mut Child,
-    input: Option<Vec<u8>>,
-) -> io::Result<()> {
-    let signals = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
-    signals.thread_block()?;
-    let wake = sender.clone();
-    thread::Builder::new()
-        .spawn(move || while signals.wait().is_ok_and(|signal| wake.send(Wake::Signal(signal)).is_ok()) {})?;
-    let (mut socket, wake) = (socket.try_clone()?, sender.clone());
-    thread::Builder::new().spawn(move || {
-        let _ = io::copy(&mut socket, &mut io::sink());
-        let _ = wake.send(Wake::CallerLeft);
-    })?;
-    let wake = sender.clone();
-    platform::on_exit(Pid::from_raw(shell.id().cast_signed()), move || {
-        let _ = wake.send(Wake::Signal(Signal::SIGCHLD));
-    })?;
+fn write_input(shell: &mut Child, input: Option<Vec<u8>>) -> io::Result<()> {
     if let Some((mut pipe, input)) = shell.stdin.take().zip(input) {
         // A command is free not to read its input.
         thread::Builder::new().spawn(move || pipe.write_all(&input))?;
@@ -189,21 +164,25 @@ fn start_threads(
 struct Family {
     shell: Pid,
     shell_ending: Option<Ending>,
-    wakes: Receiver<Wake>,
+    signals: Signals,
 }
 
 impl Family {
-    fn wait_for_ending(&mut self, started: Instant, timeout: Duration) -> Ending {
+    fn wait_for_ending(&mut self, caller: &UnixStream, started: Instant, timeout: Duration) -> io::Result<Ending> {
         loop {
+            // Before the reaping, so that the signal of a later exit is left to end the wait below.
+            if let Some(signal) = self.signals.take_stop_signal() {
+                return Ok(Ending::Signalled(signal));
+            }
             self.reap();
             if let Some(ending) = self.shell_ending {
-                return ending;
+                return Ok(ending);
             }
-            let Some(left) = timeout.checked_sub(started.elapsed()) else { return Ending::TimedOut };
-            match self.wakes.recv_timeout(left.min(platform::REAP_TICK)) {
-                Ok(Wake::Signal(Signal::SIGCHLD)) | Err(_) => {}
-                Ok(Wake::Signal(signal)) => return Ending::Signalled(signal as i32),
-                Ok(Wake::CallerLeft) => return Ending::Cancelled,
+            let Some(left) = timeout.checked_sub(started.elapsed()) else { return Ok(Ending::TimedOut) };
+            // After its order, a caller only ever closes its side.
+            let [caller_has_left, _] = readable([Some(caller.as_fd()), Some(self.signals.fd())], left.min(REAP_TICK))?;
+            if caller_has_left {
+                return Ok(Ending::Cancelled);
             }
         }
     }
@@ -243,7 +222,9 @@ impl Family {
                     let _ = kill(member.pid, Signal::SIGCONT);
                 }
             }
-            let _ = self.wakes.recv_timeout(STOPPING_TICK);
+            // Stopping goes on whatever signal comes, and a wait that fails only makes it look again sooner.
+            let _ = readable([Some(self.signals.fd())], STOPPING_TICK);
+            self.signals.take_stop_signal();
         }
         (asked.len(), 0)
     }

@@ -11,7 +11,6 @@ use std::{
     path::{Path, PathBuf},
     process::Command,
     thread,
-    time::Duration,
 };
 
 use landlock::{
@@ -26,8 +25,6 @@ use seccompiler::{
 use crate::{keeper::Member, orphans::Process};
 pub(crate) use isolation::isolate;
 
-/// `SIGCHLD` is reliable here, so this is only a backstop.
-pub(crate) const REAP_TICK: Duration = Duration::from_secs(5);
 /// Whether the system's bash can judge the syntax of a script that another bash will run.
 pub(crate) const HAS_RECENT_BASH: bool = true;
 /// The soft limit on open files is raised no further.
@@ -78,11 +75,6 @@ pub(crate) fn has_left_keeper(_process: &Process, _tag: &str) -> bool {
 
 /// They fall to the caller, whose sweep kills them.
 pub(crate) fn kill_strays(_keeper: Pid, _keeper_born: u64) {}
-
-/// `SIGCHLD` says so.
-pub(crate) fn on_exit(_child: Pid, _wake: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    Ok(())
-}
 
 /// A subreaper without children has no descendants.
 pub(crate) fn outlives_children(_shell: Pid) -> bool {

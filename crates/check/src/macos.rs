@@ -22,10 +22,7 @@ use std::{
 };
 
 use nix::{
-    sys::{
-        event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue},
-        signal::{Signal, kill, killpg},
-    },
+    sys::signal::{Signal, kill, killpg},
     unistd::Pid,
 };
 
@@ -38,8 +35,6 @@ pub(crate) use libproc::process;
 pub use libproc::program_of;
 use strays::Search;
 
-/// A blocked `SIGCHLD` may be discarded here, and [`on_exit`] may call a moment before the child can be reaped.
-pub(crate) const REAP_TICK: Duration = Duration::from_millis(100);
 /// macOS has bash 3.2, which refuses scripts that a bash from Homebrew runs.
 pub(crate) const HAS_RECENT_BASH: bool = false;
 /// macOS refuses a higher soft limit on open files.
@@ -107,19 +102,6 @@ pub(crate) fn kill_strays(keeper: Pid, keeper_born: u64) {
         thread::sleep(SWEEP_TICK);
     }
     tracing::warn!("a check's keeper was killed, and some of its processes may still be running");
-}
-
-/// Calls `wake` when the child exits.
-pub(crate) fn on_exit(child: Pid, wake: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let queue = Kqueue::new()?;
-    thread::Builder::new().spawn(move || {
-        let (id, once) = (child.as_raw() as usize, EvFlags::EV_ADD | EvFlags::EV_ONESHOT);
-        let exit = KEvent::new(id, EventFilter::EVFILT_PROC, once, FilterFlag::NOTE_EXIT, 0, 0);
-        // This fails if the child has exited already. After any other failure the keeper's tick finds the exit.
-        let _ = queue.kevent(&[exit], &mut [exit], None);
-        wake();
-    })?;
-    Ok(())
 }
 
 pub(crate) fn outlives_children(shell: Pid) -> bool {

@@ -15,11 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use nix::{
-    errno::Errno,
-    poll::{PollFd, PollFlags, PollTimeout, poll},
-    sys::signal::Signal,
-};
+use nix::sys::signal::Signal;
 
 use crate::{
     Cancel, Ending, Error, Finished, Job, KEEPER_ARG, Lines, PrivateFolder, SHELL, Sandbox, Shortage,
@@ -28,6 +24,7 @@ use crate::{
     orphans::Keeper,
     pipes::MarkerFilter,
     platform, program,
+    readable::readable,
     shell::Launch,
     wire::{self, Order, Outcome, Refusal, Report},
     wrapper::{self, Gate},
@@ -334,17 +331,6 @@ fn read_once(pipe: &mut Option<PipeReader>, buffer: &mut [u8], sink: &mut dyn Fn
         Some(Err(error)) if error.kind() == io::ErrorKind::Interrupted => {}
         _ => *pipe = None,
     }
-}
-
-/// Which of these can be read without blocking. None can, after `patience` or a signal.
-fn readable<const N: usize>(fds: [Option<BorrowedFd>; N], patience: Duration) -> io::Result<[bool; N]> {
-    let mut polled: Vec<_> = fds.iter().flatten().map(|fd| PollFd::new(*fd, PollFlags::POLLIN)).collect();
-    match poll(&mut polled, PollTimeout::try_from(patience).unwrap_or(PollTimeout::MAX)) {
-        Ok(_) | Err(Errno::EINTR) => {}
-        Err(errno) => return Err(errno.into()),
-    }
-    let mut answers = polled.iter().map(|fd| fd.any().unwrap_or(true));
-    Ok(fds.map(|fd| fd.is_some() && answers.next() == Some(true)))
 }
 
 /// The last `MAX` bytes of a stream.
