@@ -1,9 +1,9 @@
-//! The keeper: a process that starts one command and outlives everything that the command starts.
+//! The keeper: a process that starts one command at a time, and outlives everything that the command starts.
 //!
 //! On Linux it is a subreaper: it inherits each descendant whose parent exits, so having no child means having no
 //! descendant. On macOS it has to search for them.
 //!
-//! Its standard input is the socket to its caller. The command inherits the other two streams.
+//! Its standard input is the socket to its caller.
 
 use std::{
     collections::HashSet,
@@ -30,7 +30,7 @@ use crate::{
     Ending, limits, platform, private_folder,
     readable::readable,
     signals::Signals,
-    wire::{self, Order, Outcome, Refusal, Report},
+    wire::{self, Order, Outcome, Refusal, Report, Streams},
 };
 
 pub const KEEPER_ARG: &str = "__keep";
@@ -50,45 +50,68 @@ const MAX_ORDER_BYTES: u64 = 64 << 20;
 
 /// The whole of a keeper's `main`.
 pub fn keeper_main() -> ExitCode {
-    // First, because the order may be long in coming, and a signal to the caller's group is not for its keepers.
-    let session = setsid();
-    let Ok((socket, mut order)) = receive() else {
+    let Ok(socket) = caller() else {
         eprintln!("`{KEEPER_ARG}` is for lookout's own use");
         return ExitCode::from(2);
     };
-    let report = keep(&socket, &mut order, session).map_or_else(Report::Refused, Report::Ended);
-    // A caller that lives removes the folder itself.
-    if wire::send(&socket, &report).is_err()
-        && let Some(folder) = order.private_tmp
-        && private_folder::remove(&folder).is_err()
-    {
-        return ExitCode::FAILURE;
-    }
-    ExitCode::SUCCESS
+    let Err(error) = serve(&socket) else { return ExitCode::SUCCESS };
+    // If the caller has gone, there is nobody to tell.
+    let _ = wire::send(&socket, &Report::Refused(cannot_set_up(error)));
+    ExitCode::FAILURE
 }
 
-fn receive() -> io::Result<(UnixStream, Order)> {
+fn caller() -> io::Result<UnixStream> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     // Fails on a terminal, where reading would hang.
     socket.local_addr()?;
-    let mut line = Vec::new();
-    BufReader::new((&socket).take(MAX_ORDER_BYTES)).read_until(b'\n', &mut line)?;
-    let order = serde_json::from_slice(&line)?;
-    Ok((socket, order))
+    Ok(socket)
 }
 
-fn keep(socket: &UnixStream, order: &mut Order, session: nix::Result<Pid>) -> Result<Outcome, Refusal> {
-    let system = |error: io::Error| Refusal::System(format!("cannot set up the keeper: {error}"));
-    session.map_err(|errno| system(errno.into()))?;
-    platform::become_subreaper().map_err(system)?;
+fn cannot_set_up(error: io::Error) -> Refusal {
+    Refusal::System(format!("cannot set up the keeper: {error}"))
+}
+
+/// Carries out one order after another, until the caller leaves or a signal asks it to stop.
+fn serve(socket: &UnixStream) -> io::Result<()> {
+    // First, because a signal to the caller's group is not for its keepers.
+    setsid()?;
+    platform::become_subreaper()?;
+    let mut signals = Signals::catch()?;
+    while let Some((mut order, streams)) = next_order(socket, &mut signals)? {
+        let report = keep(socket, &mut signals, &mut order, streams).map_or_else(Report::Refused, Report::Ended);
+        if wire::send(socket, &report).is_err() {
+            // A caller that lives removes the folder itself.
+            return order.private_tmp.map_or(Ok(()), |folder| private_folder::remove(&folder));
+        }
+    }
+    Ok(())
+}
+
+fn next_order(socket: &UnixStream, signals: &mut Signals) -> io::Result<Option<(Order, Streams)>> {
+    loop {
+        let [has_message, _] = readable([Some(socket.as_fd()), Some(signals.fd())], Duration::MAX)?;
+        if signals.take_stop_signal().is_some() {
+            return Ok(None);
+        }
+        if has_message {
+            break;
+        }
+    }
+    let Some(streams) = wire::receive_streams(socket)? else { return Ok(None) };
+    let mut line = Vec::new();
+    BufReader::new(socket.take(MAX_ORDER_BYTES)).read_until(b'\n', &mut line)?;
+    Ok(Some((serde_json::from_slice(&line)?, streams)))
+}
+
+fn keep(socket: &UnixStream, signals: &mut Signals, order: &mut Order, streams: Streams) -> Result<Outcome, Refusal> {
     if let Some(most) = order.open_files {
-        limits::limit_open_files(most).map_err(system)?;
+        limits::limit_open_files(most).map_err(cannot_set_up)?;
     }
     if order.gives_way {
         limits::give_way();
     }
     let _lock = match &order.lock {
-        Some(path) => match lock(path, socket, order.timeout.saturating_add(EXTRA_LOCK_WAIT)) {
+        Some(path) => match lock(path, socket, signals, order.timeout.saturating_add(EXTRA_LOCK_WAIT)) {
             Ok(Some(file)) => Some(file),
             Ok(None) => return Ok(Outcome::bare(Ending::Cancelled, Duration::ZERO)),
             Err(error) => return Err(Refusal::System(format!("cannot lock {}: {error}", path.display()))),
@@ -99,22 +122,21 @@ fn keep(socket: &UnixStream, order: &mut Order, session: nix::Result<Pid>) -> Re
     if let Some(isolation) = &order.isolation {
         platform::isolate(isolation).map_err(|error| Refusal::Isolation(error.to_string()))?;
     }
-    let signals = Signals::catch().map_err(system)?;
     // Sent first, because the command's first act may be to kill or stop its keeper.
-    wire::send(socket, &Report::Starting).map_err(system)?;
+    wire::send(socket, &Report::Starting).map_err(cannot_set_up)?;
     let started = Instant::now();
-    let mut shell = spawn(order)?;
+    let mut shell = spawn(order, streams)?;
 
     let mut family = Family { shell: Pid::from_raw(shell.id().cast_signed()), shell_ending: None, signals };
     let ending = write_input(&mut shell, order.stdin.take())
         .and_then(|()| family.wait_for_ending(socket, started, order.timeout));
     let took = started.elapsed();
     let (stopped, unkillable) = family.stop();
-    Ok(Outcome { ending: ending.map_err(system)?, took, stopped, unkillable })
+    Ok(Outcome { ending: ending.map_err(cannot_set_up)?, took, stopped, unkillable })
 }
 
 /// `None` if the job was cancelled first.
-fn lock(path: &Path, socket: &UnixStream, patience: Duration) -> io::Result<Option<File>> {
+fn lock(path: &Path, socket: &UnixStream, signals: &mut Signals, patience: Duration) -> io::Result<Option<File>> {
     let file = File::options().append(true).create(true).mode(0o600).open(path)?;
     let since = Instant::now();
     loop {
@@ -129,16 +151,20 @@ fn lock(path: &Path, socket: &UnixStream, patience: Duration) -> io::Result<Opti
         if readable([Some(socket.as_fd())], RETRY_LOCK_EVERY)? == [true] {
             return Ok(None);
         }
+        if let Some(signal) = signals.take_stop_signal() {
+            return Err(io::Error::other(format!("the keeper got signal {signal} while it waited")));
+        }
     }
 }
 
-fn spawn(order: &Order) -> Result<Child, Refusal> {
+fn spawn(order: &Order, streams: Streams) -> Result<Child, Refusal> {
     // A launcher is a program, with its arguments, that confines the command line that follows them.
     let start = |launcher: &[OsString]| {
         let words: Vec<&OsStr> = launcher.iter().map(OsString::as_os_str).chain([order.program.as_ref()]).collect();
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).args(&order.arguments).current_dir(&order.folder).process_group(0);
         command.stdin(if order.stdin.is_some() { Stdio::piped() } else { Stdio::null() });
+        command.stdout(streams.stdout).stderr(streams.stderr);
         if let Some(env) = &order.env {
             command.env_clear().envs(env);
         }
@@ -161,13 +187,13 @@ fn write_input(shell: &mut Child, input: Option<Vec<u8>>) -> io::Result<()> {
 }
 
 /// The shell and all that descends from it. Only this thread reaps, so a child's id is never stale when signalled.
-struct Family {
+struct Family<'a> {
     shell: Pid,
     shell_ending: Option<Ending>,
-    signals: Signals,
+    signals: &'a mut Signals,
 }
 
-impl Family {
+impl Family<'_> {
     fn wait_for_ending(&mut self, caller: &UnixStream, started: Instant, timeout: Duration) -> io::Result<Ending> {
         loop {
             // Before the reaping, so that the signal of a later exit is left to end the wait below.

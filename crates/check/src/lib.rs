@@ -1,6 +1,6 @@
 //! Runs one shell command so that nothing it starts outlives it.
 //!
-//! [`Standby`] starts this same program again as a keeper, which starts the command, owns its deadline and stops whatever
+//! [`Keepers`] starts this same program again as a keeper, which starts the command, owns its deadline and stops whatever
 //! is left when the command exits, when the job is cancelled, or when the caller dies. A program that uses it or
 //! [`feed`] must therefore call [`keeper_main`] when its first argument is [`KEEPER_ARG`].
 //!
@@ -9,6 +9,7 @@
 mod cancel;
 mod job;
 mod keeper;
+mod keepers;
 mod kept;
 mod limits;
 mod lines;
@@ -23,9 +24,11 @@ mod program;
 mod readable;
 mod runner;
 pub mod script;
+mod session;
 mod shell;
 mod shortage;
 mod signals;
+mod tail;
 mod threads;
 mod wire;
 mod wrapper;
@@ -44,6 +47,7 @@ compile_error!("lookout runs on Linux and macOS only");
 pub use cancel::Cancel;
 pub use job::{Ending, Error, Finished, Isolation, Job, Overlay, Pipes, Sandbox, Wrapper};
 pub use keeper::{KEEPER_ARG, keeper_main};
+pub use keepers::Keepers;
 pub use kept::{Kept, Stopped};
 pub use limits::raise_open_file_limit;
 pub use lines::Lines;
@@ -52,7 +56,7 @@ pub use orphans::{adopt_orphans, descends_from_check};
 pub use platform::{SANDBOX_ADVICE, SLEEP_INHIBITOR, program_of, workspace_sandbox_available};
 pub use private_folder::PrivateFolder;
 pub use program::can_be_fed;
-pub use runner::{Standby, feed};
+pub use runner::feed;
 pub use shortage::Shortage;
 pub use threads::{on_thread, start_runtime, wait_for_threads};
 

@@ -100,10 +100,11 @@ impl Children {
     }
 }
 
-/// A keeper process. Dropping it without [`Keeper::dismiss`] kills it and all that it kept.
+/// A keeper process. Dropping it kills it, and all that it keeps.
 pub(crate) struct Keeper {
     child: Child,
-    left_nothing: bool,
+    /// It has been given an order, and has not reported the end of it. Only then can it leave processes behind.
+    pub(crate) has_job: bool,
     reaped: bool,
 }
 
@@ -113,12 +114,11 @@ impl Keeper {
         let mut children = children();
         let child = command.spawn()?;
         children.keepers.push(Pid::from_raw(child.id().cast_signed()));
-        Ok(Self { child, left_nothing: false, reaped: false })
+        Ok(Self { child, has_job: false, reaped: false })
     }
 
     /// Ends a keeper that has given its last report. Tearing a process down takes time, which no verdict waits for.
-    pub(crate) fn dismiss(mut self) {
-        self.left_nothing = true;
+    pub(crate) fn dismiss(self) {
         // Without a thread, it is dropped here.
         let _ = thread::Builder::new().spawn(move || drop(self));
     }
@@ -129,7 +129,7 @@ impl Keeper {
             return self.child.wait();
         }
         let pid = Pid::from_raw(self.child.id().cast_signed());
-        let born = (!self.left_nothing).then(|| platform::process(pid).map_or(0, |keeper| keeper.started));
+        let born = self.has_job.then(|| platform::process(pid).map_or(0, |keeper| keeper.started));
         let _ = self.child.kill();
         if let Some(born) = born {
             // Before the wait, which lets another process have the keeper's id.

@@ -1,18 +1,39 @@
 //! What a caller and its keeper say over their socket, one JSON line at a time.
 //!
-//! The caller sends one [`Order`], and closes its side to cancel. Its death therefore cancels too.
+//! For each command, the caller sends its [`Streams`] and an [`Order`], and then nothing until the last [`Report`] of it.
+//! It closes its side to cancel. Its death therefore cancels too.
 
 use std::{
     collections::BTreeMap,
-    io::{self, Write},
-    os::unix::net::UnixStream,
+    io::{self, IoSlice, IoSliceMut, Write},
+    mem::MaybeUninit,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::net::UnixStream,
+    },
     path::PathBuf,
     time::Duration,
 };
 
+use rustix::{
+    io::{FdFlags, fcntl_setfd, retry_on_intr},
+    net::{
+        RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+        recvmsg, sendmsg,
+    },
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Ending, Isolation, limits};
+
+/// Room for the two descriptors of [`Streams`] in a message.
+const STREAMS_BYTES: usize = rustix::cmsg_space!(ScmRights(2));
+
+/// Where a command writes.
+pub(crate) struct Streams {
+    pub(crate) stdout: OwnedFd,
+    pub(crate) stderr: OwnedFd,
+}
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Order {
@@ -86,4 +107,34 @@ pub(crate) fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Res
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
     socket.write_all(&line)
+}
+
+/// Descriptors cannot be sent alone, so they go with an empty line.
+pub(crate) fn send_streams(socket: &UnixStream, streams: Streams) -> io::Result<()> {
+    let descriptors = [streams.stdout.as_fd(), streams.stderr.as_fd()];
+    let mut space = [MaybeUninit::uninit(); STREAMS_BYTES];
+    let mut attached = SendAncillaryBuffer::new(&mut space);
+    attached.push(SendAncillaryMessage::ScmRights(&descriptors));
+    retry_on_intr(|| sendmsg(socket, &[IoSlice::new(b"\n")], &mut attached, SendFlags::empty()))?;
+    Ok(())
+}
+
+/// `None` if the caller has closed its side.
+pub(crate) fn receive_streams(socket: &UnixStream) -> io::Result<Option<Streams>> {
+    let mut space = [MaybeUninit::uninit(); STREAMS_BYTES];
+    let mut attached = RecvAncillaryBuffer::new(&mut space);
+    let received =
+        retry_on_intr(|| recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut attached, RecvFlags::empty()))?;
+    if received.bytes == 0 {
+        return Ok(None);
+    }
+    if let Some(RecvAncillaryMessage::ScmRights(mut descriptors)) = attached.drain().next()
+        && let (Some(stdout), Some(stderr)) = (descriptors.next(), descriptors.next())
+    {
+        // The command gets them as its standard streams only.
+        fcntl_setfd(&stdout, FdFlags::CLOEXEC)?;
+        fcntl_setfd(&stderr, FdFlags::CLOEXEC)?;
+        return Ok(Some(Streams { stdout, stderr }));
+    }
+    Err(io::Error::other("the command's pipes did not arrive"))
 }

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, fmt::Write};
 
-use crate::{Error, Job, MARK_VARIABLE, SHELL, Wrapper, pipes, runner::Tail, shell::Launch};
+use crate::{Error, Job, MARK_VARIABLE, SHELL, Wrapper, pipes, shell::Launch, tail::Tail};
 
 const CARRIER: &str = "LOOKOUT_CHECK";
 const MARKER: &[u8] = b"\x1elookout\x1e";

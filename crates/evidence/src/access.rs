@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use lookout_check::{Cancel, Ending, Job, Pipes, Sandbox, Shortage, Standby};
+use lookout_check::{Cancel, Ending, Job, Keepers, Pipes, Sandbox, Shortage};
 use lookout_core::{RoundError, RoundFault};
 use lookout_workspace::walk::DRAFT_PREFIX;
 
@@ -21,7 +21,7 @@ const ANSWERS_WITHIN: Duration = Duration::from_secs(30);
 const MAX_COMPLAINT_BYTES: usize = 4096;
 
 /// `folder` has no symbolic links in it.
-pub fn prove(folder: &Path, sandbox: Sandbox, tag: &str, cancel: &Cancel) -> Result<(), RoundError> {
+pub fn prove(folder: &Path, sandbox: Sandbox, keepers: &Keepers, cancel: &Cancel) -> Result<(), RoundError> {
     let name = format!("{DRAFT_PREFIX}access-{:x}", RandomState::new().hash_one(folder));
     let job = Job {
         script: format!(": > {name}"),
@@ -39,7 +39,7 @@ pub fn prove(folder: &Path, sandbox: Sandbox, tag: &str, cancel: &Cancel) -> Res
         complaint.extend_from_slice(bytes);
         complaint.truncate(MAX_COMPLAINT_BYTES);
     };
-    let ran = Standby::start(Some(tag)).and_then(|keeper| keeper.run(&job, cancel, &mut listen));
+    let ran = keepers.run(&job, cancel, &mut listen);
     // The file is looked for from outside, since a sandbox may show its programs a private copy of a folder.
     let removed = fs::remove_file(folder.join(name));
     let finished = ran.map_err(|error| cannot_start(&error))?;

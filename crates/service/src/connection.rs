@@ -18,7 +18,11 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{commands::require_readable, state::Service, thin_clients::current_turn};
+use crate::{
+    commands::require_readable,
+    state::{Service, check_tag},
+    thin_clients::current_turn,
+};
 
 const MAX_CONNECTIONS: usize = 4096;
 const MAX_REQUEST_BYTES: u64 = 4 * 1024 * 1024;
@@ -86,7 +90,7 @@ impl Connection {
     }
 
     fn is_from_check(&self) -> bool {
-        self.pid.is_none_or(|pid| lookout_check::descends_from_check(pid, &self.service.check_tag()))
+        self.pid.is_none_or(|pid| lookout_check::descends_from_check(pid, &check_tag(&self.service.home)))
     }
 
     async fn serve(&mut self) -> Result<()> {

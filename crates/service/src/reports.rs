@@ -48,7 +48,8 @@ impl Service {
     /// Part of a backlog, or the middle of a turn.
     fn is_routine(&self, report: &Report) -> bool {
         let Report::Batch(batch) = report else { return false };
-        let is_mid_turn = |event: &Event| matches!(event, Event::Usage { .. } | Event::ToolCalled { .. } | Event::Alive);
+        let is_mid_turn =
+            |event: &Event| matches!(event, Event::Usage { .. } | Event::ToolCalled { .. } | Event::Alive);
         batch.reading != Reading::Current
             || (self.engine(|engine| engine.is_current(&batch.host))
                 && batch.events.iter().all(|(_, event)| is_mid_turn(event)))

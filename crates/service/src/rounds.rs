@@ -45,11 +45,6 @@ fn cannot_read(error: StoreError) -> RoundError {
 }
 
 impl Service {
-    /// The same for every run of the service on this store, so that a check is known for one after a restart too.
-    pub(crate) fn check_tag(&self) -> String {
-        self.home.store().to_string_lossy().into()
-    }
-
     /// A check's lock goes by its agent, so that a replaced goal's check has stopped before the new goal's starts.
     pub(crate) fn lock_of(&self, agent: &AgentId) -> PathBuf {
         self.home.lock(&blake3::hash(agent.as_str().as_bytes()).to_hex()[..AGENT_LOCK_DIGITS])
@@ -128,7 +123,7 @@ impl Service {
             goal_dir: self.home.goal_folder(plan.goal),
             hidden_log: self.home.hidden_log(plan.goal),
             lock: self.lock_of(&plan.agent),
-            tag: self.check_tag(),
+            keepers: self.keepers.clone(),
             env: environment.unwrap_or_default().variables,
             baseline,
             sandbox,

@@ -150,11 +150,14 @@ async fn keep_time(service: Rc<Service>) {
     }
 }
 
-/// Lets hosts stop reading logs that no goal needs any more.
+/// Lets go of the keepers and the hosts' logs that no goal needs any more.
 async fn tidy(service: Rc<Service>) {
     loop {
         tokio::time::sleep(TIDY_EVERY).await;
         service.folders.tidy();
+        if service.engine(|engine| engine.open_goals().next().is_none()) {
+            service.keepers.dismiss_idle();
+        }
         let watched = service.engine(lookout_core::Engine::watched);
         for (name, host) in service.hosts() {
             host.keep(watched.iter().filter(|agent| agent.host() == name).map(|agent| agent.local().into()).collect());

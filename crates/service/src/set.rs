@@ -117,8 +117,9 @@ impl Service {
         let sandbox = self.sandbox_for(worker, &CheckSandbox::Host(state), own_folder).await;
         let sandbox =
             sandbox.map_err(|error| refuse(error.detail))?.ok_or_else(|| refuse("its host has stopped".into()))?;
-        let (folder, tag) = (PathBuf::from(folder), self.check_tag());
-        let proven = cancellable(move |cancel| access::prove(&folder, sandbox, &tag, cancel)).await.map_err(refuse)?;
+        let (folder, keepers) = (PathBuf::from(folder), self.keepers.clone());
+        let proven =
+            cancellable(move |cancel| access::prove(&folder, sandbox, &keepers, cancel)).await.map_err(refuse)?;
         proven.map_err(|error| refuse(error.detail))
     }
 

@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use lookout_check::Keepers;
 use lookout_core::{Engine, GoalId, Reading, Step, Time};
 use lookout_hosts::{HostHandle, Permit, now, registry};
 use lookout_protocol::{Error, Home, Result};
@@ -47,6 +48,7 @@ pub(crate) struct Service {
     pub restoring: Arc<Mutex<()>>,
     pub started_at: Time,
     pub queues: Queues,
+    pub keepers: Arc<Keepers>,
     pub folders: Folders,
     pub own_files: RefCell<OwnFiles>,
     /// Why the service has to exit, once it has to.
@@ -101,10 +103,16 @@ impl Drop for Work {
     }
 }
 
+/// The same for every run of the service on this store, so that a check is known for one after a restart too.
+pub(crate) fn check_tag(home: &Home) -> String {
+    home.store().to_string_lossy().into()
+}
+
 impl Service {
     pub(crate) fn new(home: Home, config: Config, store: Store, own_files: OwnFiles) -> Rc<Self> {
         Rc::new(Self {
             queues: Queues::new(config.max_parallel),
+            keepers: Arc::new(Keepers::new(Some(&check_tag(&home)))),
             folders: Folders::default(),
             own_files: own_files.into(),
             fatal: watch::Sender::new(None),

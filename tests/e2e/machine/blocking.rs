@@ -50,17 +50,14 @@ fn a_cleared_round_that_is_stuck_in_a_system_call_frees_its_slot() {
     let first = fs::read_dir(&logs).unwrap().find_map(|entry| {
         entry.unwrap().file_name().to_str().unwrap().strip_suffix(".log").map(|it| it.parse::<u32>().unwrap())
     });
-    mkfifo(&logs.join(format!("{}.log", first.unwrap() + 1)), Mode::S_IRWXU).unwrap();
+    let first = first.unwrap();
+    mkfifo(&logs.join(format!("{}.log", first + 1)), Mode::S_IRWXU).unwrap();
+    // A round deletes all but the newest hundred logs just before it opens its own, which shows how far it has come.
+    for number in 1000..1100 {
+        File::create(logs.join(format!("{number}.log"))).unwrap();
+    }
     w.work();
-    let has_keeper = || {
-        let mut threads = fs::read_dir(format!("/proc/{}/task", w.lookout.pid())).unwrap().flatten();
-        threads.any(|thread| {
-            let children = read(thread.path().join("children"));
-            children.split_whitespace().any(|child| read(format!("/proc/{child}/cmdline")).contains("__keep"))
-        })
-    };
-    w.lookout.until(&goal, "after its turn", |goal| goal["turns"] == 1);
-    wait_until("the round to reach its check", has_keeper);
+    wait_until("the round to reach its log", || !logs.join(format!("{first}.log")).exists());
     w.lookout.run(&["clear", &goal]).ok();
     w.barrier();
     wait_until("the round to be given up", || w.lookout.log().contains("is given up"));

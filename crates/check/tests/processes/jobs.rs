@@ -2,7 +2,7 @@
 
 use std::{fs::File, time::Duration};
 
-use lookout_check::{Cancel, Ending, Error, Job, Sandbox, Standby, Wrapper, feed};
+use lookout_check::{Cancel, Ending, Error, Job, Keepers, Sandbox, Wrapper, feed};
 
 use crate::{PATIENCE, job, read, refusal, run, run_and, try_run};
 
@@ -43,17 +43,13 @@ fn a_signal_is_an_ending() {
 fn large_output_arrives_whole() {
     let (job, _folder) = job("head -c 100000000 /dev/zero");
     let mut length = 0;
-    let finished =
-        Standby::start(None).unwrap().run(&job, &Cancel::new().unwrap(), &mut |bytes| length += bytes.len()).unwrap();
+    let finished = Keepers::new(None).run(&job, &Cancel::new().unwrap(), &mut |bytes| length += bytes.len()).unwrap();
     assert_eq!((finished.ending, length), (Ending::Exited(0), 100_000_000));
 }
 
 fn endless_output_can_be_cancelled() {
     let ((job, _folder), cancel) = (job("yes"), Cancel::new().unwrap());
-    assert_eq!(
-        Standby::start(None).unwrap().run(&job, &cancel, &mut |_| cancel.cancel()).unwrap().ending,
-        Ending::Cancelled
-    );
+    assert_eq!(Keepers::new(None).run(&job, &cancel, &mut |_| cancel.cancel()).unwrap().ending, Ending::Cancelled);
 }
 
 fn a_job_that_cannot_start_is_an_error() {

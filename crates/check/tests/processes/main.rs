@@ -4,6 +4,8 @@
 mod containment;
 mod jobs;
 #[cfg(target_os = "linux")]
+mod reuse;
+#[cfg(target_os = "linux")]
 mod sandbox;
 mod shell;
 #[cfg(target_os = "linux")]
@@ -17,7 +19,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lookout_check::{Cancel, Error, Finished, Job, KEEPER_ARG, Pipes, Sandbox, Standby};
+use lookout_check::{Cancel, Error, Finished, Job, KEEPER_ARG, Keepers, Pipes, Sandbox};
 use tempfile::TempDir;
 
 /// Only a failing test waits this long.
@@ -57,7 +59,7 @@ fn main() -> ExitCode {
 fn run_tests(arguments: &[&str]) -> ExitCode {
     let mut tests = [jobs::TESTS, shell::TESTS].concat();
     #[cfg(target_os = "linux")]
-    tests.extend([containment::TESTS, sandbox::TESTS, views::TESTS].concat());
+    tests.extend([containment::TESTS, reuse::TESTS, sandbox::TESTS, views::TESTS].concat());
     let is_value = |at: usize| at > 0 && ["--format", "--test-threads", "--color"].contains(&arguments[at - 1]);
     let filter = (0..arguments.len()).find(|&at| !arguments[at].starts_with('-') && !is_value(at));
     tests.retain(|(name, _)| !arguments.contains(&"--ignored") && filter.is_none_or(|at| name.contains(arguments[at])));
@@ -98,7 +100,7 @@ fn job(script: &str) -> (Job, TempDir) {
 
 fn try_run(job: &Job, cancel: &Cancel) -> Result<(Finished, String), Error> {
     let mut output = Vec::new();
-    let finished = Standby::start(None)?.run(job, cancel, &mut |bytes| output.extend_from_slice(bytes))?;
+    let finished = Keepers::new(None).run(job, cancel, &mut |bytes| output.extend_from_slice(bytes))?;
     Ok((finished, String::from_utf8_lossy(&output).into()))
 }
 
@@ -116,11 +118,11 @@ fn run_and(job: &Job, meanwhile: impl FnOnce(&Cancel)) -> Finished {
 }
 
 fn run_tagged_and(tag: Option<&str>, job: &Job, meanwhile: impl FnOnce(&Cancel)) -> Finished {
-    let keeper = Standby::start(tag).unwrap();
+    let keepers = Keepers::new(tag);
     let (job, cancel) = (job.clone(), Cancel::new().unwrap());
     let ready = job.folder.join("ready");
     let its_cancel = cancel.clone();
-    let running = thread::spawn(move || keeper.run(&job, &its_cancel, &mut |_| {}));
+    let running = thread::spawn(move || keepers.run(&job, &its_cancel, &mut |_| {}));
     wait_until(|| ready.exists());
     meanwhile(&cancel);
     running.join().unwrap().unwrap()

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lookout_check::{Ending, Job, Lines, Pipes, Standby};
+use lookout_check::{Ending, Job, Lines, Pipes};
 use lookout_core::{CheckEnd, CheckRun, CheckSummary, RunResult, Runs, Score, StageResult, TestResults};
 use lookout_workspace::{glob::Glob, shortage, walk::WALK_TIME};
 
@@ -139,15 +139,14 @@ impl Runner<'_> {
     }
 
     fn run_job(&mut self, command: &str, job: &Job, on_output: &mut dyn FnMut(&[u8])) -> Result<CheckRun, Halt> {
-        let keeper = Standby::start(Some(&self.setting.tag))?;
-        let (cancel, heartbeat) = (self.cancel, &self.setting.heartbeat);
+        let (cancel, heartbeat, keepers) = (self.cancel, &self.setting.heartbeat, &self.setting.keepers);
         self.has_run_commands = true;
         let log = self.log();
         log.line(&format!("$ {command}"));
         let mut digest = OutputDigest::default();
         // The keeper may wait as long for the lock as for the command.
         heartbeat.beat_and_allow(job.timeout.saturating_mul(2));
-        let finished = keeper.run(job, cancel, &mut |bytes| {
+        let finished = keepers.run(job, cancel, &mut |bytes| {
             log.write(bytes);
             digest.push_bytes(bytes);
             on_output(bytes);

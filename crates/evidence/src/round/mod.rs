@@ -17,7 +17,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use lookout_check::{Cancel, Error, Sandbox, Shortage};
+use lookout_check::{Cancel, Error, Keepers, Sandbox, Shortage};
 use lookout_core::{Plan, Round, RoundError, RoundFault, Stage, StageResult};
 use lookout_workspace::{
     Deadline, Index, private, protect, shortage,
@@ -37,7 +37,7 @@ pub struct Setting {
     /// Apart from the other logs, whose folder the agent is told of.
     pub hidden_log: PathBuf,
     pub lock: PathBuf,
-    pub tag: String,
+    pub keepers: Arc<Keepers>,
     pub env: BTreeMap<String, String>,
     pub baseline: Option<Baseline>,
     pub sandbox: Sandbox,
@@ -198,8 +198,8 @@ impl Runner<'_> {
     }
 
     fn prove_access(&self) -> Result<StageResult, Halt> {
-        let Setting { sandbox, tag, .. } = self.setting;
-        access::prove(&self.folder()?.root, sandbox.clone(), tag, self.cancel).map_err(Halt::Failed)?;
+        let Setting { sandbox, keepers, .. } = self.setting;
+        access::prove(&self.folder()?.root, sandbox.clone(), keepers, self.cancel).map_err(Halt::Failed)?;
         Ok(StageResult::Access)
     }
 

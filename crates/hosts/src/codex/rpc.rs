@@ -21,7 +21,10 @@ use tokio::{
     sync::{Mutex, Notify, oneshot},
     time::timeout,
 };
-use tokio_tungstenite::{WebSocketStream, tungstenite::Message};
+use tokio_tungstenite::{
+    WebSocketStream, client_async_with_config,
+    tungstenite::{Message, protocol::WebSocketConfig},
+};
 
 use super::{
     replies::{Greeting, Incoming, Notification},
@@ -30,6 +33,8 @@ use super::{
 use crate::Permit;
 
 const SOCKET: &str = "app-server-control/app-server-control.sock";
+/// The socket zeroes this much memory for every read, and most messages are short.
+const READ_BYTES: usize = 16 << 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A resume may have to start MCP servers.
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -108,7 +113,8 @@ impl Rpc {
             _ => Error::Unreachable(format!("cannot connect to Codex's daemon: {error}")),
         })?;
         let pid = stream.peer_cred().ok().and_then(|peer| peer.pid());
-        let upgrade = timeout(CONNECT_TIMEOUT, tokio_tungstenite::client_async("ws://localhost/", stream));
+        let config = WebSocketConfig::default().read_buffer_size(READ_BYTES);
+        let upgrade = timeout(CONNECT_TIMEOUT, client_async_with_config("ws://localhost/", stream, Some(config)));
         let (sink, source) = upgrade.await.map_err(|_| Error::Silent)?.map_err(|_| Error::Silent)?.0.split();
         let rpc = Rc::new(Self {
             program: pid.and_then(lookout_check::program_of),

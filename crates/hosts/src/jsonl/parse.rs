@@ -24,8 +24,9 @@ pub(super) struct Parser {
 /// What some lines held, in their order.
 pub(super) struct Parsed {
     pub events: Vec<(AgentId, Event)>,
-    /// Each with the number of its line.
+    /// The first few faults, each with the number of its line.
     faults: Vec<(u64, Fault)>,
+    bad_lines: usize,
 }
 
 impl Parser {
@@ -49,6 +50,8 @@ impl Parser {
             };
             parsed.events.extend(rest.events);
             parsed.faults.extend(rest.faults);
+            parsed.faults.truncate(MAX_WARNINGS);
+            parsed.bad_lines += rest.bad_lines;
             parsed
         })
     }
@@ -56,18 +59,21 @@ impl Parser {
 
 impl Parsed {
     fn of(lines: &[Line<'_>], ids: &mut AgentIds) -> Self {
-        let (mut events, mut faults) = (Vec::with_capacity(lines.len()), Vec::new());
+        let mut parsed = Self { events: Vec::with_capacity(lines.len()), faults: Vec::new(), bad_lines: 0 };
         for line in lines {
-            if let Err(fault) = wire::events(ids, line.bytes, |agent, event| events.push((agent, event))) {
-                faults.push((line.number, fault));
+            if let Err(fault) = wire::events(ids, line.bytes, |agent, event| parsed.events.push((agent, event))) {
+                parsed.bad_lines += 1;
+                if parsed.faults.len() < MAX_WARNINGS {
+                    parsed.faults.push((line.number, fault));
+                }
             }
         }
-        Self { events, faults }
+        parsed
     }
 
     pub(super) fn warn_of_faults(&self, log: &Path) {
         let log = log.display();
-        for (number, fault) in self.faults.iter().take(MAX_WARNINGS) {
+        for (number, fault) in &self.faults {
             match fault {
                 Fault::Line(why) => tracing::warn!("skipped line {number} of {log}: {why}"),
                 Fault::Number(field) => {
@@ -75,8 +81,41 @@ impl Parsed {
                 }
             }
         }
-        if self.faults.len() > MAX_WARNINGS {
-            tracing::warn!("{log} has {} more bad lines", self.faults.len() - MAX_WARNINGS);
+        if self.bad_lines > MAX_WARNINGS {
+            tracing::warn!("{log} has {} more bad lines", self.bad_lines - MAX_WARNINGS);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lines::Position;
+
+    #[test]
+    fn a_reading_of_any_length_gives_its_events_and_first_faults_in_order() {
+        let is_bad = |number: &u64| number.is_multiple_of(40);
+        let text = |number| {
+            if is_bad(&number) {
+                "not JSON".to_owned()
+            } else {
+                format!(r#"{{"event":"agent_deleted","agent":{number}}}"#)
+            }
+        };
+        for count in [0, 1, 511, 512, 1000, 5000] {
+            let texts: Vec<String> = (1..=count).map(text).collect();
+            let lines: Vec<Line<'_>> = (1..)
+                .zip(&texts)
+                .map(|(number, text)| Line { number, bytes: Some(text.as_bytes()), end: Position::default() })
+                .collect();
+            let parsed = Parser::new("team").parse(&lines);
+
+            let (bad, good): (Vec<u64>, Vec<u64>) = (1..=count).partition(is_bad);
+            let agents: Vec<u64> = parsed.events.iter().map(|(agent, _)| agent.local().parse().unwrap()).collect();
+            let warned: Vec<u64> = parsed.faults.iter().map(|(number, _)| *number).collect();
+            assert_eq!(agents, good);
+            assert_eq!(warned, bad[..bad.len().min(20)]);
+            assert_eq!(parsed.bad_lines, bad.len());
         }
     }
 }
