@@ -72,30 +72,48 @@ fn cannot_set_up(error: io::Error) -> Refusal {
 }
 
 /// Carries out one order after another, until the caller leaves or a signal asks it to stop.
-fn serve(socket: &UnixStream) -> io::Result<()> {
+fn serve(mut socket: &UnixStream) -> io::Result<()> {
     // First, because a signal to the caller's group is not for its keepers.
     setsid()?;
     platform::become_subreaper()?;
     let mut signals = Signals::catch()?;
+    let mut first_inheritance = None;
     while let Some((mut order, streams)) = next_order(socket, &mut signals)? {
+        if first_inheritance.is_none() {
+            set_limits(&order)?;
+            first_inheritance = Some(platform::inheritance());
+        }
         let report = keep(socket, &mut signals, &mut order, streams).map_or_else(Report::Refused, Report::Ended);
         if wire::send(socket, &report).is_err() {
             // A caller that lives removes the folder itself.
             return order.private_tmp.map_or(Ok(()), |folder| private_folder::remove(&folder));
         }
+        let is_asked = wait_for_caller(socket, &mut signals)? && socket.read(&mut [0])? > 0;
+        // A command can change its keeper's limits, as with `prlimit`, and the next one must not inherit that.
+        if !is_asked || first_inheritance != Some(platform::inheritance()) {
+            break;
+        }
+        socket.write_all(wire::PING)?;
     }
     Ok(())
 }
 
-fn next_order(socket: &UnixStream, signals: &mut Signals) -> io::Result<Option<(Order, Streams)>> {
+/// False if a signal asks the keeper to stop first.
+fn wait_for_caller(socket: &UnixStream, signals: &mut Signals) -> io::Result<bool> {
     loop {
         let [has_message, _] = readable([Some(socket.as_fd()), Some(signals.fd())], Duration::MAX)?;
         if signals.take_stop_signal().is_some() {
-            return Ok(None);
+            return Ok(false);
         }
         if has_message {
-            break;
+            return Ok(true);
         }
+    }
+}
+
+fn next_order(socket: &UnixStream, signals: &mut Signals) -> io::Result<Option<(Order, Streams)>> {
+    if !wait_for_caller(socket, signals)? {
+        return Ok(None);
     }
     let Some(streams) = wire::receive_streams(socket)? else { return Ok(None) };
     let mut line = Vec::new();
@@ -103,13 +121,15 @@ fn next_order(socket: &UnixStream, signals: &mut Signals) -> io::Result<Option<(
     Ok(Some((serde_json::from_slice(&line)?, streams)))
 }
 
-fn keep(socket: &UnixStream, signals: &mut Signals, order: &mut Order, streams: Streams) -> Result<Outcome, Refusal> {
-    if let Some(most) = order.open_files {
-        limits::limit_open_files(most).map_err(cannot_set_up)?;
-    }
+/// All orders to one keeper ask for the same limits.
+fn set_limits(order: &Order) -> io::Result<()> {
     if order.gives_way {
         limits::give_way();
     }
+    order.open_files.map_or(Ok(()), limits::limit_open_files)
+}
+
+fn keep(socket: &UnixStream, signals: &mut Signals, order: &mut Order, streams: Streams) -> Result<Outcome, Refusal> {
     let _lock = match &order.lock {
         Some(path) => match lock(path, socket, signals, order.timeout.saturating_add(EXTRA_LOCK_WAIT)) {
             Ok(Some(file)) => Some(file),

@@ -4,12 +4,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::{
     Cancel, Ending, Error, Finished,
+    platform::MAX_IDLE_KEEPERS,
     session::{Purpose, Session},
     wire::{Order, Refusal},
 };
-
-/// A keeper that finishes its job while this many are waiting is dismissed.
-const MAX_IDLE_KEEPERS: usize = 4;
 
 /// Runs jobs, from any number of threads. Each keeper has one job at a time. The idle ones end when this is dropped.
 pub struct Keepers {
@@ -36,21 +34,12 @@ impl Keepers {
         on_output: &mut dyn FnMut(&[u8]),
     ) -> Result<Result<Finished, Refusal>, Error> {
         // A keeper that has shielded itself from a sandboxed job could no longer set up a namespace.
-        let used = if order.isolation.is_none() { self.idle().pop() } else { None };
-        let is_used = used.is_some();
+        let used = if order.isolation.is_none() { self.take_idle() } else { None };
         let mut session = match used {
             Some(session) => session,
             None => Session::start(self.tag.as_deref(), Purpose::Job)?,
         };
-        let finished = match session.carry_out(order, cancel, on_output) {
-            Ok(finished) => finished,
-            // It may have been killed while it waited, which is no fault of this job.
-            Err(_) if is_used && !session.has_started_command() => {
-                drop(session);
-                return self.carry_out(order, cancel, on_output);
-            }
-            Err(error) => return Err(error),
-        };
+        let finished = session.carry_out(order, cancel, on_output)?;
         // No keeper can leave a namespace again, and a cancellation closes its socket.
         if order.isolation.is_none() && !cancel.is_cancelled() && finished.as_ref().is_ok_and(has_ended_cleanly) {
             self.keep(session);
@@ -60,12 +49,22 @@ impl Keepers {
         Ok(finished)
     }
 
+    fn take_idle(&self) -> Option<Session> {
+        let mut session = self.idle().pop()?;
+        if let Err(error) = session.ping() {
+            tracing::info!("a waiting keeper does not answer ({error}), so a new one is started");
+            session.dismiss();
+            return None;
+        }
+        Some(session)
+    }
+
     fn keep(&self, session: Session) {
         let mut idle = self.idle();
-        if idle.len() < MAX_IDLE_KEEPERS {
-            idle.push(session);
-        } else {
+        if idle.len() == MAX_IDLE_KEEPERS {
             session.dismiss();
+        } else {
+            idle.push(session);
         }
     }
 

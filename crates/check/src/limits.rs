@@ -1,9 +1,6 @@
 //! The share of the machine that a caller and its commands get.
 
-use std::{
-    io,
-    sync::{Once, OnceLock},
-};
+use std::{io, sync::OnceLock};
 
 use rustix::process::{Resource, Rlimit, getrlimit, nice, setrlimit};
 
@@ -41,9 +38,7 @@ pub(crate) fn limit_open_files(most: u64) -> io::Result<()> {
 
 /// Makes this process, and all that it starts, give way to others when processors or memory are short.
 pub(crate) fn give_way() {
-    // Niceness adds up, and a keeper may have many jobs.
-    static NICE: Once = Once::new();
     // A system that forbids this can still run the job.
-    NICE.call_once(|| _ = nice(JOB_NICENESS));
+    let _ = nice(JOB_NICENESS);
     platform::give_way(JOB_NICENESS);
 }

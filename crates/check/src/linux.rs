@@ -18,6 +18,7 @@ use landlock::{
     RulesetStatus, Scope,
 };
 use nix::{libc, sys::prctl, unistd::Pid};
+use rustix::{process::getpriority_process, thread::sched_getaffinity};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
@@ -27,6 +28,8 @@ pub(crate) use isolation::isolate;
 
 /// Whether the system's bash can judge the syntax of a script that another bash will run.
 pub(crate) const HAS_RECENT_BASH: bool = true;
+/// How many keepers may wait for another job.
+pub(crate) const MAX_IDLE_KEEPERS: usize = 4;
 /// The soft limit on open files is raised no further.
 pub(crate) const MAX_OPEN_FILES: u64 = 1 << 16;
 /// Keeps the machine from idle sleep while the command that is appended to it runs.
@@ -64,6 +67,12 @@ pub(crate) fn give_way(niceness: i32) {
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
     // Where each session is scheduled as a group, a process's niceness counts only within its session.
     let _ = fs::write("/proc/self/autogroup", niceness.to_string());
+}
+
+/// The settings that a command inherits from this process, and that other processes can change. Only for comparing.
+pub(crate) fn inheritance() -> impl PartialEq {
+    let [limits, control_group] = ["/proc/self/limits", "/proc/self/cgroup"].map(|path| fs::read(path).ok());
+    (limits, control_group, getpriority_process(None), sched_getaffinity(None))
 }
 
 /// No process can leave a subreaper, so none needs a mark.

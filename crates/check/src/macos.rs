@@ -37,6 +37,9 @@ use strays::Search;
 
 /// macOS has bash 3.2, which refuses scripts that a bash from Homebrew runs.
 pub(crate) const HAS_RECENT_BASH: bool = false;
+/// A keeper may inherit another job's pipe here, since a pipe is made and marked close-on-exec in two steps. It must
+/// not pass that on to later jobs.
+pub(crate) const MAX_IDLE_KEEPERS: usize = 0;
 /// macOS refuses a higher soft limit on open files.
 pub(crate) const MAX_OPEN_FILES: u64 = 10_240;
 /// Keeps the machine from idle sleep while the command that is appended to it runs.
@@ -63,6 +66,9 @@ pub(crate) fn become_subreaper() -> io::Result<()> {
 }
 
 pub(crate) fn give_way(_niceness: i32) {}
+
+/// A keeper has only one job here, so nothing needs comparing.
+pub(crate) fn inheritance() -> impl PartialEq {}
 
 /// Gives a keeper's command the variable that its descendants inherit.
 pub(crate) fn mark(command: &mut Command) {

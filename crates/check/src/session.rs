@@ -1,7 +1,7 @@
 //! The caller's end of one keeper: starts it, sends it an order, reads the output as it comes, and waits for the report.
 
 use std::{
-    io::{self, PipeReader, Read},
+    io::{self, PipeReader, Read, Write},
     net::Shutdown,
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
@@ -26,6 +26,7 @@ use crate::{
 
 /// A keeper that is this late with its report has itself been stopped, and is killed.
 const KEEPER_PATIENCE: Duration = GRACE.saturating_add(MAX_KILL_WAIT).saturating_add(Duration::from_secs(2));
+const ANSWERS_PING_WITHIN: Duration = Duration::from_secs(1);
 const READ_BYTES: usize = 64 << 10;
 /// More than a pipe holds. A process that could not be killed may write for ever.
 const MAX_DRAIN_READS: usize = 64;
@@ -41,7 +42,6 @@ pub(crate) struct Session {
     keeper: Keeper,
     socket: UnixStream,
     purpose: Purpose,
-    has_started_command: bool,
 }
 
 impl Session {
@@ -57,14 +57,18 @@ impl Session {
                 // The check could read this process's secrets in its keeper's environment.
                 command.env_clear();
             }
-            Ok(Self { keeper: Keeper::spawn(&mut command)?, socket, purpose, has_started_command: false })
+            Ok(Self { keeper: Keeper::spawn(&mut command)?, socket, purpose })
         };
         start().map_err(Error::failed_to("start a keeper process"))
     }
 
-    /// Whether the keeper got as far as the command of its latest order.
-    pub(crate) fn has_started_command(&self) -> bool {
-        self.has_started_command
+    /// Asks a keeper that has had an order whether it can take another. It may have been killed or stopped since.
+    pub(crate) fn ping(&mut self) -> io::Result<()> {
+        self.socket.write_all(wire::PING)?;
+        if readable([Some(self.socket.as_fd())], ANSWERS_PING_WITHIN)? == [false] {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        self.socket.read_exact(&mut [0])
     }
 
     pub(crate) fn dismiss(self) {
@@ -77,7 +81,6 @@ impl Session {
         cancel: &Cancel,
         on_output: &mut dyn FnMut(&[u8]),
     ) -> Result<Result<Finished, Refusal>, Error> {
-        self.has_started_command = false;
         let (mut output, streams) = Output::open(self.purpose, on_output).map_err(Error::failed_to("make a pipe"))?;
         wire::send_streams(&self.socket, streams).map_err(Error::failed_to("start a keeper process"))?;
         self.keeper.has_job = true;
@@ -106,6 +109,8 @@ impl Session {
         let mut since = Instant::now();
         let mut allowed = timeout.saturating_add(EXTRA_LOCK_WAIT);
         let mut cancelled = false;
+        // A keeper that dies or hangs before this has run no command, so there is no verdict.
+        let mut has_started = false;
         let mut reports = Vec::new();
         loop {
             let left = allowed.saturating_add(KEEPER_PATIENCE).saturating_sub(since.elapsed());
@@ -122,7 +127,7 @@ impl Session {
                 if length == 0 {
                     let status = self.keeper.kill()?;
                     return match status.signal() {
-                        Some(signal) if self.has_started_command => {
+                        Some(signal) if has_started => {
                             Ok(Ok(Outcome::bare(Ending::Signalled(signal), since.elapsed())))
                         }
                         _ => Err(io::Error::other(format!("it ended with {status}"))),
@@ -132,7 +137,7 @@ impl Session {
                 while let Some(end) = memchr::memchr(b'\n', &reports) {
                     match serde_json::from_slice(reports.drain(..=end).as_slice())? {
                         Report::Starting => {
-                            self.has_started_command = true;
+                            has_started = true;
                             if !cancelled {
                                 (since, allowed) = (Instant::now(), timeout);
                             }
@@ -143,7 +148,7 @@ impl Session {
                 }
             } else if left.is_zero() {
                 self.keeper.kill()?;
-                if !cancelled && !self.has_started_command {
+                if !cancelled && !has_started {
                     return Err(io::Error::other("it does not answer"));
                 }
                 let ending = if cancelled { Ending::Cancelled } else { Ending::TimedOut };

@@ -1,7 +1,7 @@
 //! What a caller and its keeper say over their socket, one JSON line at a time.
 //!
 //! For each command, the caller sends its [`Streams`] and an [`Order`], and then nothing until the last [`Report`] of it.
-//! It closes its side to cancel. Its death therefore cancels too.
+//! It closes its side to cancel. Its death therefore cancels too. Before each further command, it sends a [`PING`].
 
 use std::{
     collections::BTreeMap,
@@ -26,6 +26,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Ending, Isolation, limits};
 
+/// A keeper that can take another order sends this back. One that cannot exits.
+pub(crate) const PING: &[u8; 1] = b"\n";
 /// Room for the two descriptors of [`Streams`] in a message.
 const STREAMS_BYTES: usize = rustix::cmsg_space!(ScmRights(2));
 

@@ -23,7 +23,8 @@ crate::tests![
     a_used_keeper_still_stops_what_a_job_leaves,
     a_job_that_does_not_end_cleanly_is_its_keepers_last,
     a_job_in_a_namespace_has_a_keeper_of_its_own,
-    a_keeper_that_is_killed_between_jobs_fails_no_job,
+    a_job_that_changes_its_keepers_limits_changes_no_later_jobs,
+    a_keeper_that_is_killed_or_stopped_between_jobs_fails_no_job,
     only_four_keepers_wait_and_they_end_when_dismissed,
 ];
 
@@ -128,14 +129,25 @@ fn a_job_in_a_namespace_has_a_keeper_of_its_own() {
     assert_eq!((later.keeper, later.output), (first.keeper, first.output));
 }
 
-fn a_keeper_that_is_killed_between_jobs_fails_no_job() {
+fn a_job_that_changes_its_keepers_limits_changes_no_later_jobs() {
+    let keepers = Keepers::new(None);
+    let look = "nice; ulimit -a; grep Cpus_allowed_list /proc/self/status";
+    let first = run_script(&keepers, look);
+    let one_core = "taskset -cp $(awk '/Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status) $PPID";
+    for change in ["prlimit --pid $PPID --fsize=4096:4096", "renice 19 $PPID", one_core] {
+        assert_eq!(run_script(&keepers, change).ending, Ending::Exited(0), "{change}");
+        assert_eq!(run_script(&keepers, look).output, first.output, "{change}");
+    }
+}
+
+fn a_keeper_that_is_killed_or_stopped_between_jobs_fails_no_job() {
     let keepers = Keepers::new(None);
     let mut keeper = run_script(&keepers, "true").keeper;
-    for signal in [Signal::SIGKILL, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP] {
+    for signal in [Signal::SIGKILL, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGSTOP] {
         kill(keeper, signal).unwrap();
         let next = run_script(&keepers, "echo once");
         assert_eq!((next.ending, next.output.as_str()), (Ending::Exited(0), "once\n"), "{signal}");
-        assert!(!exists(keeper), "{signal}");
+        wait_until(|| !exists(keeper));
         keeper = next.keeper;
     }
 }

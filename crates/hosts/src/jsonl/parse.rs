@@ -1,6 +1,6 @@
 //! Turns the lines of one reading into events. Parsing is most of a replay's work, so two threads share a long reading.
 
-use std::{path::Path, thread};
+use std::{panic::resume_unwind, path::Path, thread};
 
 use lookout_core::{AgentId, Event};
 
@@ -43,10 +43,10 @@ impl Parser {
         thread::scope(|scope| {
             let helper = thread::Builder::new().spawn_scoped(scope, || Parsed::of(helper_lines, &mut self.helper_ids));
             let mut parsed = Parsed::of(own_lines, &mut self.ids);
-            let rest = match helper.map(thread::ScopedJoinHandle::join) {
-                Ok(Ok(rest)) => rest,
+            let rest = match helper {
+                Ok(helper) => helper.join().unwrap_or_else(|panic| resume_unwind(panic)),
                 // The system has no thread to give.
-                _ => Parsed::of(helper_lines, &mut self.ids),
+                Err(_) => Parsed::of(helper_lines, &mut self.ids),
             };
             parsed.events.extend(rest.events);
             parsed.faults.extend(rest.faults);

@@ -11,7 +11,7 @@ use super::{Cause, ClientCursor, RestoreMark, Store, StoreError, format::encode,
 
 /// A goal's older rounds are deleted, as their logs are.
 const KEPT_ROUNDS: u64 = 100;
-/// For the usual step, which changes no indexed column. SQLite rewrites the index of each column that a statement sets.
+/// SQLite rewrites the index of each column that a statement sets. These two are indexed only for ended goals.
 const UPDATE_OPEN_GOAL: &str = "UPDATE goals SET json = ?7, updated_at = ?9
     WHERE id = ?1 AND open AND (agent, name, lead, folder, open, ending) IS (?2, ?3, ?4, ?5, ?6, ?8)";
 /// Not `INSERT OR REPLACE`, which would pass by the triggers that count the endings.
