@@ -78,6 +78,8 @@ fn a_waiting_lead_has_the_news_in_the_first_call_that_it_completes_with_the_answ
     assert!(!w.host.model.is_called_by(&w.agent), "the lead was woken early");
     w.host.stop(&task, "FINAL");
 
+    // Codex may cut this call short and make it again, but the news must not wake the lead before the answer does.
+    w.host.model.request(&w.agent).heard().has("FINAL");
     w.host.model.answer_slowly(&w.agent, &Reply::shell("true")).heard().has("FINAL").has(MET);
     hear_everything(&w, &w.agent, 1).has_once(MET).lacks("PREMATURE");
 }

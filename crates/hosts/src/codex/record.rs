@@ -56,6 +56,8 @@ pub(super) enum Record {
     },
     RateLimits(RateLimits),
     Tasks(Vec<Task>),
+    /// Under multi-agent v2, the model was given another agent's message, such as a task's answer.
+    Mail,
     TurnEnded {
         turn: String,
         ending: Ending,
@@ -311,11 +313,15 @@ impl Record {
                 let TokenUsage { turn_id, usage } = from_str(payload)?;
                 Some(Self::Usage { turn: turn_id, spend: usage.spend() })
             }
-            "response_item" if from_str::<Tag<'_>>(payload)?.kind.is_some_and(|kind| kind.ends_with("_call")) => {
-                Some(Self::ToolsCalled(from_str::<ToolCall>(payload)?.into_names()))
-            }
-            // Only legacy history has no ordinals.
-            "response_item" if envelope.ordinal == 0 => from_str::<ToolOutput>(payload)?.into_record(),
+            "response_item" => match from_str::<Tag<'_>>(payload)?.kind {
+                Some(kind) if kind.ends_with("_call") => {
+                    Some(Self::ToolsCalled(from_str::<ToolCall>(payload)?.into_names()))
+                }
+                Some("agent_message") => Some(Self::Mail),
+                // Only legacy history has no ordinals.
+                _ if envelope.ordinal == 0 => from_str::<ToolOutput>(payload)?.into_record(),
+                _ => None,
+            },
             "event_msg" => Self::parse_event(payload)?,
             _ => None,
         };

@@ -22,6 +22,9 @@ use crate::driver::{Attempt, Undelivered};
 /// While its turn starts, a message is in neither the queue nor the log, for up to 20 ms when measured.
 const SECOND_LOOK_AFTER: Duration = Duration::from_millis(500);
 const LOGGED_WITHIN: Duration = Duration::from_secs(5);
+/// Codex logs the end of a task's turn a few milliseconds before it mails the answer. A lead that waits for the task
+/// then logs the mail at once, and a busy one only at its next model call.
+const ANSWER_MAILED_WITHIN: Duration = Duration::from_millis(500);
 /// A steered message is read after the running tool call, which may be long. The attempt is then made again.
 const STEER_READ_WITHIN: Duration = Duration::from_secs(600);
 /// A Codex outside the daemon looks at the queue about every 12 s.
@@ -245,13 +248,10 @@ impl Codex {
 
     async fn send_news(self: &Rc<Self>, attempt: Attempt<'_>, news: &News) -> Result<(), Undelivered> {
         let (id, lead) = (&attempt.message.id, attempt.message.agent.local());
-        // News that is steered in before the task's turn has ended wakes the lead without the task's answer.
-        let mut answer_is_told = false;
-        if let (Some(task), Some(turn)) = (&news.about, &news.released_turn) {
-            let ended = self.until(LOGGED_WITHIN, || self.running_turn(task.local()).as_ref() != Some(turn)).await;
-            let is_told = |task: &Thread| task.state.refuses_input || task.state.turns_ended == 1;
-            answer_is_told = ended && self.threads.is(task.local(), is_told);
-        }
+        let answer_is_told = match (&news.about, &news.released_turn) {
+            (Some(task), Some(turn)) => self.await_answer(lead, task.local(), turn).await,
+            _ => false,
+        };
         let rpc = self.rpc().await?;
         self.read_logs().await;
         self.require_log(lead)?;
@@ -277,6 +277,22 @@ impl Codex {
             }
         }
         if self.is_logged(lead, id) { Ok(()) } else { self.enqueue(attempt, &news.prompt(false)).await }
+    }
+
+    /// Lets a task's answer reach its lead first, since news would wake the lead without it. Says whether Codex gives
+    /// the lead that answer.
+    async fn await_answer(&self, lead: &str, task: &str, turn: &str) -> bool {
+        let mails_read = || self.threads.with(lead, |lead| lead.mails_read);
+        let mails_before = mails_read();
+        if !self.until(LOGGED_WITHIN, || self.running_turn(task).as_deref() != Some(turn)).await {
+            return false;
+        }
+        // Under v1, a lead is told only of a task's first answer.
+        if !self.threads.is(task, |task| task.state.refuses_input) {
+            return self.threads.is(task, |task| task.state.turns_ended == 1);
+        }
+        self.until(ANSWER_MAILED_WITHIN, || mails_read() != mails_before || self.running_turn(lead).is_none()).await;
+        true
     }
 
     /// A steered message is only in the daemon's memory until the turn reads it, and is lost with the turn.

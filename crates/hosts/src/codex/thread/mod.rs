@@ -81,6 +81,8 @@ pub(super) struct Thread {
     /// The daemon has been asked about it since the connection was made.
     pub reconciled: bool,
     pub messages: VecDeque<String>,
+    /// How many messages from other agents its log has shown, in this run of the service.
+    pub mails_read: u64,
     /// A command that shows the person a line has been sent, and may not be in the log yet.
     pub is_showing: bool,
     /// Why its log cannot be read.
@@ -127,6 +129,7 @@ impl Thread {
             status: None,
             reconciled: false,
             messages: VecDeque::new(),
+            mails_read: 0,
             is_showing: false,
             log_trouble: None,
             daemon_trouble: None,

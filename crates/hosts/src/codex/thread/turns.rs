@@ -72,6 +72,7 @@ impl Thread {
                 self.rate_limits = limits;
             }
             Record::Tasks(tasks) => tasks.into_iter().for_each(|task| self.note_task(task)),
+            Record::Mail => self.mails_read += 1,
             Record::TurnEnded { turn, ending, reply } => self.end_turn(turn, ending, reply, at),
         }
     }
