@@ -57,7 +57,8 @@ pub(super) fn decode<T: Stored>(json: &[u8], format: u32) -> serde_json::Result<
     } else {
         let mut row = serde_json::from_slice(json)?;
         migrations::upgrade_row(T::TABLE, &mut row, format);
-        serde_json::from_value(row)?
+        // `from_value` would compile a second reader for every record, which is a tenth of this crate's code.
+        serde_json::from_slice(&serde_json::to_vec(&row)?)?
     };
     Ok(record.into_value())
 }
