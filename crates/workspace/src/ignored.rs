@@ -2,11 +2,12 @@
 
 use std::{os::unix::ffi::OsStrExt, path::Path, sync::Arc};
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
+use ignore::gitignore::{Gitignore, gitconfig_excludes_path};
 
 use crate::{
     content,
     git::Repository,
+    matchers::MATCHERS,
     shortage,
     walk::{as_path, prefix_length},
 };
@@ -19,7 +20,7 @@ const MAX_IGNORE_FILE_BYTES: u64 = 256 << 10;
 pub(crate) struct Rules(Option<Arc<IgnoreFile>>);
 
 struct IgnoreFile {
-    matcher: Gitignore,
+    matcher: Arc<Gitignore>,
     /// How much of an absolute path names the folder that the patterns start from.
     folder_length: usize,
     outer: Rules,
@@ -51,17 +52,8 @@ impl Rules {
 
     /// These rules, overruled by the text of an ignore file in `folder`.
     pub(crate) fn with_patterns(self, folder: &Path, patterns: &[u8]) -> Self {
-        let mut builder = GitignoreBuilder::new(".");
-        for line in String::from_utf8_lossy(patterns).trim_start_matches('\u{feff}').lines() {
-            // Git too passes over a line that it cannot read.
-            let _ = builder.add_line(None, line);
-        }
-        match builder.build() {
-            Ok(matcher) if !matcher.is_empty() => {
-                Self(Some(Arc::new(IgnoreFile { matcher, folder_length: prefix_length(folder), outer: self })))
-            }
-            _ => self,
-        }
+        let Some(matcher) = MATCHERS.of(patterns) else { return self };
+        Self(Some(Arc::new(IgnoreFile { matcher, folder_length: prefix_length(folder), outer: self })))
     }
 
     /// `path` is absolute, and names something directly in the folder that these rules are for.

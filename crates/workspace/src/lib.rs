@@ -8,6 +8,7 @@ mod git;
 pub mod glob;
 mod ignored;
 mod index;
+mod matchers;
 mod parallel;
 pub mod pattern;
 pub mod private;
