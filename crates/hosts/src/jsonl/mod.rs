@@ -32,7 +32,7 @@ use crate::{
     cursor::Stored,
     driver::{Attempt, Host, Undelivered},
     port::{BatchWriter, Port},
-    wake::{SLOW_POLL, Wake},
+    wake::{LogWake, SLOW_POLL},
 };
 
 /// The file that a daemon logs to, and how messages reach it.
@@ -125,11 +125,8 @@ impl Host for Jsonl {
     }
 
     async fn run(self: Rc<Self>) {
-        let wake = Wake::for_file(&self.config.events);
-        let mut watching = false;
+        let wake = LogWake::new(&self.config.events);
         loop {
-            // The folder, and not the file, which may be replaced or not exist yet.
-            watching = watching || self.config.events.parent().is_some_and(|folder| wake.watch(folder));
             self.sync().await;
             wake.wait(SLOW_POLL).await;
         }
