@@ -88,8 +88,11 @@ impl<'a> Folder<'a> {
             if let Some(noted) = shortage::peek() {
                 return Look { listing: None, snapshot: Err(noted.to_string()) };
             }
-            let why =
-                if self.root.is_dir() { "cannot be listed within 5 s; ignore its large folders" } else { "is gone" };
+            let why = match std::fs::read_dir(&self.root) {
+                Ok(_) => "cannot be listed within 5 s; ignore its large folders".to_owned(),
+                Err(error) if self.root.is_dir() => format!("cannot be read: {error}"),
+                Err(_) => "is gone".to_owned(),
+            };
             return Look { listing: None, snapshot: Err(format!("the folder {} {why}", self.root.display())) };
         };
         if let Some(index) = index {

@@ -3,8 +3,9 @@
 //! The `ignore` crate's walker would open a `.gitignore` that is a FIFO, and wait for ever.
 
 use std::{
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     fs::{self, Metadata},
+    io,
     os::unix::{ffi::OsStrExt, fs::PermissionsExt},
     path::{Path, PathBuf},
     sync::{
@@ -59,6 +60,8 @@ pub struct Listing {
     pub picked: Vec<String>,
     /// The ignored files and folders that the walk met. It did not go into those folders.
     pub ignored: Vec<PathBuf>,
+    /// The files and folders that could not be read, in order. Nothing is known of what is in them.
+    pub(crate) unreadable: Vec<PathBuf>,
     /// The commit that is checked out.
     pub(crate) head: Option<String>,
     /// Files of lookout's own that a crash left behind.
@@ -96,7 +99,7 @@ pub struct Times {
 impl Times {
     pub fn of(stat: &Metadata) -> Self {
         let changed_at = content::changed_at(stat);
-        let nanos = |time: std::io::Result<SystemTime>| time.map_or(changed_at, content::nanos);
+        let nanos = |time: io::Result<SystemTime>| time.map_or(changed_at, content::nanos);
         Self { created_at: nanos(stat.created()), modified_at: nanos(stat.modified()), changed_at }
     }
 }
@@ -152,7 +155,6 @@ impl Found {
 /// `None` if `root`, a canonical path, cannot be read, if the deadline or [`MAX_ENTRIES`] is passed, or if a
 /// [`shortage`] may have hidden files.
 pub fn list(root: &Path, scope: Scope, deadline: Deadline) -> Option<Listing> {
-    shortage::ok(fs::read_dir(root))?;
     let (repository, rules) = if scope.with_ignored { Default::default() } else { ignored::around(root) };
     let head = repository.as_ref().and_then(Repository::head);
     let top = Folder { path: root.into(), rules, repository: repository.map(Arc::new), is_ignored: false };
@@ -165,6 +167,7 @@ pub fn list(root: &Path, scope: Scope, deadline: Deadline) -> Option<Listing> {
     if shortage::peek().is_some() {
         return None;
     }
+    whole.unreadable.sort();
     whole.files.sort_unstable_by_key(|file| file.key);
     whole.picked.sort();
     Some(Listing {
@@ -172,6 +175,7 @@ pub fn list(root: &Path, scope: Scope, deadline: Deadline) -> Option<Listing> {
         files: whole.files,
         picked: whole.picked,
         ignored: whole.ignored,
+        unreadable: whole.unreadable,
         head,
         drafts: whole.drafts,
     })
@@ -206,6 +210,7 @@ struct Part {
     files: Vec<Found>,
     picked: Vec<String>,
     ignored: Vec<PathBuf>,
+    unreadable: Vec<PathBuf>,
     drafts: Vec<PathBuf>,
     ignored_repositories: Vec<PathBuf>,
     folders: Vec<Folder>,
@@ -227,6 +232,7 @@ impl<'a> Walk<'a> {
                 whole.files.extend(part.files);
                 whole.picked.extend(part.picked);
                 whole.ignored.extend(part.ignored);
+                whole.unreadable.extend(part.unreadable);
                 whole.drafts.extend(part.drafts);
                 whole.ignored_repositories.extend(part.ignored_repositories);
                 whole.folders.extend(part.folders);
@@ -235,23 +241,26 @@ impl<'a> Walk<'a> {
         Some(whole)
     }
 
-    /// What is directly in a folder. One that cannot be read is empty.
+    /// What is directly in a folder. `None` ends the walk.
     fn read(&self, mut folder: Folder) -> Option<Part> {
-        let mut entries = Vec::new();
-        for entry in content::entries(&folder.path) {
-            self.keep_going(entries.len())?;
-            entries.push((entry.file_name(), entry));
-        }
-        self.entries.fetch_add(entries.len(), Ordering::Relaxed);
+        let mut part = Part::default();
+        let is_root = prefix_length(&folder.path) == self.root_length;
+        let entries = match self.entries_of(&folder.path).inspect_err(shortage::note_error) {
+            Ok(entries) => entries?,
+            Err(_) if is_root => return None,
+            Err(error) => {
+                self.add_unreadable(folder.path.as_os_str().as_bytes(), &error, &mut part);
+                return Some(part);
+            }
+        };
 
         let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
-        let is_root = prefix_length(&folder.path) == self.root_length;
         if !is_root
             && has(".git")
             && let Some(repository) = Repository::at(&folder.path)
         {
             if self.scope.without_worktrees && repository.is_linked_worktree() {
-                return Some(Part::default());
+                return Some(part);
             }
             folder.rules = Rules::of_repository(&repository);
             folder.repository = Some(Arc::new(repository));
@@ -262,7 +271,6 @@ impl<'a> Walk<'a> {
             folder.rules = folder.rules.with_gitignore_of(&folder.path);
         }
 
-        let mut part = Part::default();
         let mut path = folder.path.as_os_str().as_bytes().to_vec();
         path.resize(prefix_length(&folder.path), b'/');
         let folder_length = path.len();
@@ -275,10 +283,32 @@ impl<'a> Walk<'a> {
                 Ok(kind) if kind.is_dir() => self.add_folder(&folder, &path, name == PYTHON_CACHE, &mut part),
                 _ if name.as_bytes().starts_with(DRAFT_PREFIX.as_bytes()) => part.drafts.push(as_path(&path).into()),
                 Ok(kind) if kind.is_file() || kind.is_symlink() => self.add_file(&folder, &path, entry, &mut part),
-                _ => {}
+                Ok(_) => {}
+                Err(error) => self.add_unreadable(&path, &error, &mut part),
             }
         }
         Some(part)
+    }
+
+    /// `None` if the walk has passed one of its bounds.
+    fn entries_of(&self, folder: &Path) -> io::Result<Option<Vec<(OsString, fs::DirEntry)>>> {
+        let mut entries = Vec::new();
+        for entry in fs::read_dir(folder)? {
+            if self.keep_going(entries.len()).is_none() {
+                return Ok(None);
+            }
+            let entry = entry?;
+            entries.push((entry.file_name(), entry));
+        }
+        self.entries.fetch_add(entries.len(), Ordering::Relaxed);
+        Ok(Some(entries))
+    }
+
+    /// What was removed during the walk is known to be gone, so it does not count.
+    fn add_unreadable(&self, path: &[u8], error: &io::Error, part: &mut Part) {
+        if error.kind() != io::ErrorKind::NotFound {
+            part.unreadable.push(as_path(&path[self.root_length..]).into());
+        }
     }
 
     fn is_ignored(&self, parent: &Folder, path: &[u8], is_folder: bool) -> bool {
@@ -316,8 +346,11 @@ impl<'a> Walk<'a> {
         }
         if !is_listed {
             part.ignored.push(as_path(relative).into());
-        } else if let Some(stat) = shortage::ok(entry.metadata()) {
-            part.files.push(Found::new(relative, &stat, self.now));
+            return;
+        }
+        match entry.metadata().inspect_err(shortage::note_error) {
+            Ok(stat) => part.files.push(Found::new(relative, &stat, self.now)),
+            Err(error) => self.add_unreadable(path, &error, part),
         }
     }
 

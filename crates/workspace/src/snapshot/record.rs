@@ -64,7 +64,11 @@ impl Snapshots {
         if let Some(noted) = shortage::peek() {
             return Err(Error::Shortage(noted));
         }
-        let (parts, left_out): (Vec<Hash>, Vec<Vec<PathBuf>>) = parts?.into_iter().unzip();
+        let mut parts = parts?;
+        if !listing.unreadable.is_empty() {
+            parts.push(recorder.unreadable_part(&listing.unreadable)?);
+        }
+        let (parts, left_out): (Vec<Hash>, Vec<Vec<PathBuf>>) = parts.into_iter().unzip();
 
         let unrecorded = only_hashes.map(String::from).or_else(|| name_left_out(left_out.concat()));
         let snapshot = Snapshot { folder: listing.root.clone(), head: listing.head.clone(), unrecorded, parts };
@@ -138,6 +142,19 @@ impl Recorder<'_> {
         let hash = objects.add(&mut batch, &encode(files, &entries))?;
         objects.put(&mut batch)?;
         Ok((hash, left_out(files, &entries)))
+    }
+
+    /// Each path is stored as a file whose contents are not recorded, so that no restore takes it for an empty folder.
+    fn unreadable_part(&self, paths: &[PathBuf]) -> Result<Part, Error> {
+        let unknown = Entry { hash: Hash::from_bytes([0; 32]), mode: 0, is_link: false, is_recorded: false };
+        let mut part = Vec::new();
+        for path in paths {
+            tree::encode_entry(&mut part, path, unknown);
+        }
+        let mut batch = Batch::default();
+        let hash = self.snapshots.objects.add(&mut batch, &part)?;
+        self.snapshots.objects.put(&mut batch)?;
+        Ok((hash, paths.into()))
     }
 
     fn is_to_be_recorded(&self, file: &Found) -> bool {

@@ -66,15 +66,19 @@ impl Snapshots {
         let root = &listing.root;
         let mut ignored_now = IgnoreFiles::of(self, root, present)?;
         let mut ignored_then = IgnoreFiles::of(self, root, chosen)?;
+        let differences = self.compare(present, chosen)?;
+        // Such a path may be a folder that could not be read. A file inside it is then unknown, and not absent.
+        let unrecorded: HashSet<PathBuf> =
+            differences.iter().filter(|change| !change.is_recorded()).map(|change| change.path.clone()).collect();
         let (mut changes, mut left_alone) = (Vec::new(), Vec::new());
-        for change in self.compare(present, chosen)? {
+        for change in differences {
             let is_ignored = match (change.old, change.new) {
                 (Some(_), None) => ignored_then.matches(&change.path),
                 // A file that the chosen state has although a pattern matched it then is one that git tracked.
                 (None, Some(_)) => ignored_now.matches(&change.path) && !ignored_then.matches(&change.path),
                 _ => false,
             };
-            if !change.is_recorded() {
+            if change.path.ancestors().any(|path| unrecorded.contains(path)) {
                 left_alone.push((change.path, LeftAlone::NotRecorded));
             } else if is_ignored {
                 left_alone.push((change.path, LeftAlone::Ignored));

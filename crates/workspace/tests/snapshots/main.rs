@@ -3,6 +3,7 @@
 mod crashes;
 mod properties;
 mod restoring;
+mod unreadable;
 
 use std::{
     collections::BTreeMap,
