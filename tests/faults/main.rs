@@ -77,6 +77,7 @@ impl Run {
         self.host.reply(&task, "Stopped.");
         self.restore_and_undo(&task, &start);
 
+        self.wait_until_log_is_read();
         self.host.prompt(&task, "put it right");
         self.insist(&["resume", "g1"], &[]);
         self.host.shell(&task, "printf right | tee answer >expected");
@@ -94,6 +95,13 @@ impl Run {
         assert_eq!(goals[0]["turns"], 2 + turns);
         let counts = [self.host.messages(&task, "continue").len(), self.host.messages(&lead, "news").len()];
         assert_eq!(counts, [1 + turns, 1], "continuations and news");
+    }
+
+    /// The log has no times. So a turn that ended during the pause would count, if it were first read after `resume`.
+    fn wait_until_log_is_read(&self) {
+        wait_until("the log to be read", || {
+            self.insist(&["status", "--json"], &[]).json()["hosts"][0]["reachable"] == true
+        });
     }
 
     fn restore_and_undo(&self, task: &Agent, start: &BTreeMap<String, String>) {
