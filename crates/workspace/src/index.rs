@@ -9,7 +9,7 @@ use std::{
     path::Path,
     sync::atomic::{AtomicU64, Ordering},
     thread,
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use crate::{
@@ -154,8 +154,6 @@ impl Index {
         }
         self.unabsorbed = content::nanos(since)..content::nanos(SystemTime::now());
         self.unsaved = true;
-        // Time stamps lag the clock, and the agent's next write must not get one from before now.
-        thread::sleep(content::CLOCK_TICK);
     }
 
     /// Visits each path that the index or the listing has, with whether it is new, and keeps those that `visit` wants.
@@ -200,7 +198,15 @@ impl Index {
             let _ = fs::remove_file(goal_dir.join(FILE_NAME));
             fs::rename(&draft, goal_dir.join(FILE_NAME))
         };
-        write().inspect_err(|_| drop(fs::remove_file(&draft)))
+        write().inspect_err(|_| drop(fs::remove_file(&draft)))?;
+        self.wait_for_time_stamps();
+        Ok(())
+    }
+
+    /// Time stamps lag the clock, and the agent's next write must not get one from the time of the check.
+    fn wait_for_time_stamps(&self) {
+        let since_check = content::nanos(SystemTime::now()).saturating_sub(self.unabsorbed.end);
+        thread::sleep(content::CLOCK_TICK.saturating_sub(Duration::from_nanos(since_check)));
     }
 }
 

@@ -168,7 +168,8 @@ pub fn list(root: &Path, scope: Scope, deadline: Deadline) -> Option<Listing> {
         return None;
     }
     whole.unreadable.sort();
-    whole.files.sort_unstable_by_key(|file| file.key);
+    // This sorts the keys alone, and then moves each of the much larger records once.
+    whole.files.sort_by_cached_key(|file| file.key);
     whole.picked.sort();
     Some(Listing {
         root: root.into(),
