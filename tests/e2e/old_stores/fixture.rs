@@ -166,6 +166,10 @@ impl Restored {
             if going_on.contains(&case.as_str()) {
                 remove(&mut then, &CHANGING_FIELDS);
                 remove(&mut then, &["working_ms", "budget_used"]);
+                // A goal's first round measures its start. One that was measured already must stay the same.
+                if then["start_check"].is_null() {
+                    remove(&mut then, &["start_check"]);
+                }
                 let turns = then["turn_log"].as_array_mut().unwrap();
                 now["turn_log"].as_array_mut().unwrap().truncate(turns.len());
                 if let Some(checked_again) = turns.last_mut() {

@@ -99,6 +99,8 @@ fn a_round_that_was_due_runs() {
         let (old, host) = open(release, "due", Deadlines::Ahead);
         old.assert_whole(&["due"]);
         host.turn(&old.agent("due")).has("not done");
+        // The first comparison may have come before the round or after it.
+        old.assert_whole(&["due"]);
         old.finish_work("due");
         host.reply(&old.agent("due"), "Done.");
         old.ends("due", "met").with("turns", 1);

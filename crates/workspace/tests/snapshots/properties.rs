@@ -7,7 +7,7 @@ use std::{
         ffi::OsStrExt,
         fs::{PermissionsExt, symlink},
     },
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use lookout_workspace::snapshot::patch::Binary;
@@ -85,6 +85,9 @@ proptest! {
         // git cannot apply even a diff of its own that makes a folder of a link which leads to itself.
         let is_loop = |path| fs::metadata(place.root.join(path)).is_err_and(|it| it.raw_os_error() == Some(ELOOP));
         prop_assume!(!first.keys().any(is_loop));
+        // Nor can it make a folder of a link, if it sees another link through that one where it needs a folder.
+        let is_link_behind_link = |path: &Path| !first.contains_key(path) && place.root.join(path).is_symlink();
+        prop_assume!(!second.keys().flat_map(|path| path.ancestors().skip(1)).any(is_link_behind_link));
         let changes = place.snapshots.compare(&place.record().snapshot, &later.snapshot).unwrap();
         let patches = changes.iter().map(|change| place.snapshots.diff(change).unwrap().unwrap().patch(Binary::InFull));
         place.write("../patch", patches.collect::<Vec<_>>().concat());
